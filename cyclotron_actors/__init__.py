@@ -1,0 +1,1 @@
+"""Classifiers that learn a reviewer's judgement from labels and explanations."""

@@ -1,0 +1,1 @@
+"""The actors: ordering and I/O, as plain classes."""

@@ -1,0 +1,1 @@
+"""Revisions of definitions, item lists, runs and editions."""

@@ -1,0 +1,1 @@
+"""Frozen typed records, events and errors."""

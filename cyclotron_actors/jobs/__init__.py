@@ -1,0 +1,1 @@
+"""Work over a whole data file: replay, screen and compare."""

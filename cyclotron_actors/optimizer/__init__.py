@@ -1,0 +1,1 @@
+"""Briefings, proposals and the stages that turn them into ideas."""

@@ -1,0 +1,1 @@
+"""Starts, places and supervises actors, on Ray or in this process."""

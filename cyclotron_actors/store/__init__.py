@@ -1,0 +1,1 @@
+"""The SQLite files: store, cache and ledger."""
