@@ -1,0 +1,60 @@
+"""Fits a head for a context on a job's view of the labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..domain.definition import ClassifierDefinition, CyclotronDefinition
+from ..domain.items import Partition, text_of
+from ..domain.labels import Row
+from ..domain.questions import Context
+from ..learning.training import MAX_ROWS, TrainingSet
+from .job import Job, Outcome
+from .services import Answers, Services
+
+BACKFILL_ITEMS = 200
+
+
+async def refit(definition: CyclotronDefinition, job: Job, services: Services) -> Outcome:
+    version = job.portfolio.active
+    development: list[Partition] = ["development"] if definition.learning.fit_on_development else []
+    rows = await services.rows(["training", *development], MAX_ROWS)
+    if job.backfill:
+        await services.answers(rows[-BACKFILL_ITEMS:], [version.context], ask=True)
+    contexts = [version.context, version.stand_in] if version.stand_in else [version.context]
+    found = await services.answers(rows, contexts, ask=False)
+    answers = [own or stand_in for own, stand_in in zip(found[0], found[-1], strict=True)]
+    head = await fit(definition, definition.classifier(job.classifier), version.context, rows, answers, services)
+    return Outcome(head=head, labels=len(rows))
+
+
+async def fit(
+    definition: CyclotronDefinition,
+    classifier: ClassifierDefinition,
+    context: Context,
+    rows: Sequence[Row],
+    answers: Sequence[Answers],
+    services: Services,
+) -> bytes | None:
+    questions = classifier.questions(context)
+    shown = set(questions[0].example_keys)
+    descriptions = [
+        f"{label} {context.criteria.get(label, '')}".replace("_", " ").strip() for label in classifier.labels
+    ]
+    training = TrainingSet(
+        classes=len(classifier.labels),
+        positive=classifier.positive_indices,
+        labels=[row.label.label for row in rows],
+        weights=[1 / (row.label.propensity or 1) for row in rows],
+        groups=[row.text_key for row in rows],
+        widths=[len(question.labels) for question in questions],
+        # An example was answered without itself, which is not the question that other items get.
+        answers=[None if row.text_key in shown else answer for row, answer in zip(rows, answers, strict=True)],
+        texts=[text_of(row.state) for row in rows] if definition.learning.text_features else None,
+        embeddings=await services.embeddings(rows),
+        descriptions=descriptions,
+        description_embeddings=await services.embed(descriptions),
+        objective="f1" if classifier.positive_labels else "accuracy",
+        seed=definition.seed,
+    )
+    return await services.fit(training)
