@@ -10,9 +10,13 @@ from .record import Record
 class OptimizerSettings(Record):
     """Who proposes ideas."""
 
-    transport: Literal["builtin", "openai", "litellm", "none"] = "builtin"
+    transport: Literal["builtin", "openai", "litellm", "agent", "none"] = "builtin"
     model: str | None = None
     base_url: str | None = None
+
+    @property
+    def uses_llm(self) -> bool:
+        return self.transport not in ("builtin", "none")
 
 
 class SelectionPolicy(Record):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 from ..domain.items import Partition
 from ..domain.labels import Row
 from ..domain.questions import Answer, Context
+from .transports import Completion, Messages
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,6 +22,16 @@ Answers = list[Answer] | None
 
 class Services(Protocol):
     """A job's view of the store, frozen when the job started."""
+
+    independent_questions: bool
+    max_labels: int
+    """The most options that the decision model takes in one question."""
+
+    async def complete(self, messages: Messages, purpose: str) -> Completion:
+        """Ask the optimizer LLM through the cache and the ceiling, and record the exchange.
+
+        Raises `Paused` at a ceiling, and `ProviderError` on failure.
+        """
 
     async def rows(
         self, partitions: Sequence[Partition], limit: int, *, after: int = 0, classifier: str | None = None
