@@ -1,1 +1,6 @@
-"""Users' data files."""
+"""Users' data files: reading them, checking them, drafting a config from them, and writing exports."""
+
+from .checking import FileSummary, check_file, checked_items
+from .reader import read_items
+
+__all__ = ["FileSummary", "check_file", "checked_items", "read_items"]

@@ -40,10 +40,15 @@ def validate(record: type[R], data: object, source: str) -> R:
     try:
         return record.model_validate(data)
     except ValidationError as error:
-        details = error.errors()
-        # A list whose only entry is wrong is also reported as too short, which would mislead.
-        causes = [d for d in details if not any(o["loc"][:-1][: len(d["loc"])] == d["loc"] != () for o in details)]
-        raise InvalidInput("\n".join(f"{source}: {_describe(record, detail)}" for detail in causes[:5])) from None
+        raise InvalidInput("\n".join(f"{source}: {line}" for line in explain(record, error))) from None
+
+
+def explain(record: type[BaseModel], error: ValidationError) -> list[str]:
+    """The place and the fix of each of the first few mistakes."""
+    details = error.errors()[:100]
+    # A list whose only entry is wrong is also reported as too short, which would mislead.
+    causes = [d for d in details if not any(o["loc"][:-1][: len(d["loc"])] == d["loc"] != () for o in details)]
+    return [_describe(record, detail) for detail in causes[:5]]
 
 
 def _describe(record: type[BaseModel], detail: ErrorDetails) -> str:
