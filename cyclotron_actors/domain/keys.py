@@ -1,0 +1,32 @@
+"""Where API keys come from, and how they are kept out of messages."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from dotenv import dotenv_values
+from pydantic import SecretStr
+
+from .errors import ProviderDown
+
+
+def read_key(name: str) -> SecretStr | None:
+    """The key from the environment, else from `.env` in the working directory. The environment is left alone."""
+    try:
+        key = (os.environ.get(name) or dotenv_values(".env", encoding="utf-8-sig").get(name) or "").strip()
+    except (OSError, UnicodeDecodeError):
+        raise ProviderDown(f"cannot look for {name} in .env; make that file readable UTF-8 text") from None
+    # An HTTP library would refuse such a header with an error that quotes it.
+    if not (key.isascii() and key.isprintable()):
+        raise ProviderDown(f"{name} holds a line break or another character that no key has; copy it again")
+    return SecretStr(key) if key else None
+
+
+def mask(text: str, secrets: Iterable[SecretStr | None]) -> str:
+    """`text` without the secrets, as they stand or as a URL or JSON would spell them. Mask before shortening."""
+    for key in sorted((secret.get_secret_value() for secret in secrets if secret), key=len, reverse=True):
+        for spelling in (key, quote(key, safe=""), key.replace("/", "\\/")):
+            text = text.replace(spelling, "[key]")
+    return text
