@@ -1,0 +1,47 @@
+"""What a head is fitted on, and when."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..domain.questions import Answer
+
+MAX_ROWS = 3000
+"""The most labels in one fit, whose cost is cubic in them. Given more, a fit uses the last ones."""
+MIN_ROWS = 8
+"""With fewer distinct labelled texts, the raw answer serves."""
+OBJECTIVES = ("accuracy", "f1", "macro_f1", "balanced_accuracy", "precision", "recall", "brier")
+
+
+@dataclass(frozen=True, slots=True)
+class TrainingSet:
+    """Labelled rows, oldest first. Classes are indices into the classifier's labels."""
+
+    classes: int
+    positive: tuple[int, ...]
+    labels: Sequence[int]
+    weights: Sequence[float]
+    """One over each row's review propensity."""
+    groups: Sequence[str]
+    """Equal for duplicate texts, which are always held out together."""
+    widths: Sequence[int]
+    """The number of labels of each question, the main one first."""
+    answers: Sequence[Sequence[Answer] | None]
+    """None for a row that was not asked under this context. Its text still trains."""
+    texts: Sequence[str] | None = None
+    embeddings: NDArray[Any] | None = None
+    descriptions: Sequence[str] | None = None
+    """Each class's name and criterion, which count as one more example of it."""
+    description_embeddings: NDArray[Any] | None = None
+    objective: str = ""
+    """One of `OBJECTIVES`. By default F1 on the positive labels, or accuracy where there are none."""
+    seed: int = 0
+
+
+def next_refit(labels_at_last_refit: int) -> int:
+    """The label count at which the next refit is due: after a seventh more, but at least 4 and at most 2,000."""
+    return max(MIN_ROWS, labels_at_last_refit + min(max(4, labels_at_last_refit // 7), 2000))
