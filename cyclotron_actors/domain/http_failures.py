@@ -27,6 +27,7 @@ def http_failure(
     body: bytes | str,
     headers: Mapping[str, str] | None = None,
     secrets: Iterable[SecretStr | None] = (),
+    key_name: str = "it",
 ) -> ProviderError:
     """The error for a reply that is not a success. `source` names the server to the user."""
     named = {name.lower(): value for name, value in (headers or {}).items()}
@@ -44,7 +45,7 @@ def http_failure(
     if status == 402 or spent or (status in (400, 403, 429) and _NO_CREDIT.search(detail)):
         return ProviderDown(f"{said}: the account has no credit left; add some, then run the same command again")
     if status in (401, 403, 407):
-        return ProviderDown(f"{said}: the key is missing or wrong; correct it in the environment or .env")
+        return ProviderDown(f"{said}: the key is missing or wrong; set {key_name} in the environment or .env")
     if status in (404, 405, 410, 501) or (status == 400 and _UNKNOWN_MODEL.search(detail)):
         return ProviderDown(f"{said}: check the model's name and base_url")
     if status < 400:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from urllib.parse import quote
 
 from dotenv import dotenv_values
 from pydantic import SecretStr
 
 from .errors import ProviderDown
+
+_KEY_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)(_|$)", re.I)
 
 
 def read_key(name: str) -> SecretStr | None:
@@ -22,6 +26,14 @@ def read_key(name: str) -> SecretStr | None:
     if not (key.isascii() and key.isprintable()):
         raise ProviderDown(f"{name} holds a line break or another character that no key has; copy it again")
     return SecretStr(key) if key else None
+
+
+def ambient_keys() -> list[SecretStr]:
+    """All that looks like a key in the environment or `.env`, to mask errors from code that finds its own."""
+    found = list(os.environ.items())
+    with suppress(OSError, UnicodeDecodeError):
+        found += [(name, value or "") for name, value in dotenv_values(".env", encoding="utf-8-sig").items()]
+    return [SecretStr(value.strip()) for name, value in found if _KEY_NAME.search(name) and len(value.strip()) >= 8]
 
 
 def mask(text: str, secrets: Iterable[SecretStr | None]) -> str:

@@ -56,6 +56,11 @@ class ModelSettings(Record):
     context_tokens: PositiveInt | None = None
     """How much the model reads of an item and one question together."""
 
+    # Only `chat` reads these two.
+    logprobs: bool = True
+    """False for a model that refuses log-probabilities or a temperature: it is sent neither, and gives labels only."""
+    max_output_tokens: PositiveInt = 8
+
     # Only `simulated` reads the rest.
     seed: int = Field(default=0, ge=0, lt=2**63)
     noise: float = Field(default=0.5, ge=0, le=100)

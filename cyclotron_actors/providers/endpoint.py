@@ -29,6 +29,7 @@ class Endpoint:
         self.url = base / path if re.search(r"/v\d", base.path) else base / "v1" / path
         self.source = f"the model at {base}"
         self._key_name, self._key_required, self._timeout = key_name, key_required, timeout_seconds
+        self._version = ""
         self._secrets: list[SecretStr] | None = None
         self._session: aiohttp.ClientSession | None = None
 
@@ -59,22 +60,15 @@ class Endpoint:
         except (aiohttp.ClientError, OSError) as error:
             raise AttemptFailed(f"the connection to {self.source} broke ({type(error).__name__})") from None
         if response.status >= 300:
-            raise http_failure(self.source, response.status, content, response.headers, secrets)
+            raise http_failure(self.source, response.status, content, response.headers, secrets, self._key_name)
         try:
             reply = orjson.loads(content)
         except orjson.JSONDecodeError:
             raise UnusableReply(f"{self.source} sent a reply that is not JSON; check base_url") from None
-        if isinstance(reply, dict) and isinstance(version := reply.get("model"), str):
-            # The only text of a reply that is stored.
-            reply["model"] = self._plain_version(version)
+        # The version is the only text of a reply that is stored. One that was found clean is not checked again.
+        if isinstance(reply, dict) and isinstance(version := reply.get("model"), str) and version != self._version:
+            reply["model"] = self._version = quoted(version, secrets)
         return reply
-
-    _version = ("", "")
-
-    def _plain_version(self, version: str) -> str:
-        if version != self._version[0]:
-            self._version = version, quoted(version, self.secrets())
-        return self._version[1]
 
     def _open(self) -> aiohttp.ClientSession:
         headers = {"Content-Type": "application/json"}
