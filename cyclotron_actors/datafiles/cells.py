@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -15,10 +16,11 @@ from ..domain.errors import InvalidInput
 
 EXPLANATION = "_explanation"
 """After a classifier's id, names the column of its explanations."""
+TRUTHS = (("yes", "no"), ("true", "false"), ("1", "0"))
+"""A classifier whose labels are one of these pairs takes the others too."""
 
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _MISSING = frozenset({"nan", "na", "<na>", "#n/a", "null"})
-_TRUTHS = (("yes", "no"), ("true", "false"), ("1", "0"))
 
 
 def value_name(name: str) -> str:
@@ -27,8 +29,13 @@ def value_name(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in letter case or in how their words are joined."""
-    return value_name(name).replace("_", "").replace("-", "") or name.strip()
+    """Equal for names that differ only in letter case, spacing or punctuation."""
+    return re.sub(r"[\W_]", "", value_name(name)) or name.strip()
+
+
+def nearest(name: str, keys: Iterable[str]) -> str | None:
+    """The key that `name` may be a slip for."""
+    return next(iter(get_close_matches(name_key(name[:200]), list(keys), n=1, cutoff=0.8)), None)
 
 
 def cell_value(cell: object) -> Any:
@@ -70,9 +77,9 @@ def label_reader(classifier: ClassifierDefinition) -> Callable[[object], str | N
     """A function from a cell to the label in the definition's spelling, or to None for no label."""
     keys = [label_key(label) for label in classifier.labels]
     spellings = {key: label for key, label in zip(keys, classifier.labels, strict=True) if keys.count(key) == 1}
-    for yes, no in _TRUTHS:
+    for yes, no in TRUTHS:
         if set(keys) == {yes, no} == set(spellings):
-            spellings = {word: spellings[own] for pair in _TRUTHS for word, own in zip(pair, (yes, no), strict=True)}
+            spellings = {word: spellings[own] for pair in TRUTHS for word, own in zip(pair, (yes, no), strict=True)}
 
     @lru_cache(maxsize=1024)
     def read_text(text: str) -> str | None:

@@ -16,7 +16,8 @@ from ..domain.errors import InvalidInput
 from ..domain.items import LabeledItem
 from ..domain.validation import suggest
 from .columns import Columns
-from .faults import Fault
+from .faults import Fault, unit_of
+from .leaks import StrayLabels
 from .reader import numbered_items
 from .seen import Seen
 
@@ -47,23 +48,29 @@ def checked_items(
     """Yield each item as it is checked. Some mistakes show only at the end, so exhaust this before acting on any."""
     path = Path(path)
     columns = Columns(definition)
+    strays = definition and StrayLabels(definition, columns)
     number = None
     try:
         with closing(Seen()) as ids, closing(numbered_items(path, definition, columns)) as items:
             for number, item in islice(items, limit):
-                if definition:
+                if definition and strays:
                     _require_state(item, definition, columns)
+                    strays.watch(item)
                 content = hash(orjson.dumps((item.values, item.labels), option=orjson.OPT_SORT_KEYS))
                 first_content, first_number, _ = ids.add(item.id, content, number)
                 if first_content != content:
-                    cause = f"{item.id[:100]!r} has other values or labels at row {first_number}"
+                    cause = f"{item.id[:100]!r} has other values or labels at {unit_of(path)} {first_number}"
                     raise Fault(f"{cause}; give each item its own id, or remove one of the two", column="id")
                 yield item
-        if number is None and limit != 0:
-            raise Fault("there are no items in it; a table needs a header and at least one row below it")
-        number = None
-        if definition and limit != 0:
-            _require_fields(definition, columns)
+            if number is None and next(items, None) is None:
+                raise Fault("there are no items in it; a table needs a header and at least one row below it")
+            number = None
+            if definition and strays:
+                # In JSON Lines, a field may first appear past the limit.
+                while not columns.value_names.keys() >= set(definition.fields or ()) and next(items, None):
+                    pass
+                _require_fields(definition, columns)
+                strays.refuse_any()
     except Fault as fault:
         raise fault.located(path, number) from None
 

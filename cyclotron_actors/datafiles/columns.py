@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
 from ..domain.definition import CyclotronDefinition
 from ..domain.errors import InvalidInput
 from ..domain.limits import MAX_COLUMNS
-from .cells import EXPLANATION, cell_value, label_reader, name_key, value_name
+from .cells import EXPLANATION, cell_value, label_reader, name_key, nearest, value_name
 from .faults import Fault
 
 Parts = dict[str, Any]
@@ -28,14 +27,16 @@ class Columns:
     def __init__(self, definition: CyclotronDefinition | None) -> None:
         self._definition = definition
         classifiers = definition.classifiers if definition else ()
-        self._fields = {name_key(name): name for name in (definition and definition.fields) or ()}
-        self._ids = {name_key(classifier.id): classifier.id for classifier in classifiers}
-        self._explained = {name_key(name + EXPLANATION): name for name in self._ids.values()}
         self.label_readers = {classifier.id: label_reader(classifier) for classifier in classifiers}
+        self._fields = _index((definition and definition.fields) or ())
+        self._ids = _index(self.label_readers)
+        self._explained = _index(self.label_readers, EXPLANATION)
         self._plan = lru_cache(256)(self._plan_table)
         self._rename = lru_cache(256)(self._plan_object)
         self.value_names: dict[str, bool] = {}
         """Every value met so far, even an empty one, and whether it was a table's column."""
+        self.label_names: set[str] = set()
+        """The classifiers that have had a column in a table."""
 
     def split(self, row: dict[str, Any]) -> Parts | None:
         """None for a row that holds nothing."""
@@ -90,12 +91,12 @@ class Columns:
         keeps_all = part == "values" or (part != "row" and self._definition is None)
         names: dict[str, str] = {}
         for key in written:
-            if name := known.get(name_key(key), key if keeps_all else None):
+            if name := _find(known, key) or (keeps_all and key):
                 _claim(names, name, key)
         if part == "row" and "values" in names:
             absent = [name for name in _NESTED.values() if name not in names]
             for key in set(written) - set(names.values()):
-                if meant := _nearest(name_key(key), absent):
+                if meant := nearest(key, absent):
                     raise Fault(f"unknown key; did you mean {meant!r}?", column=key)
         if part == "values":
             self._note_values(names, in_table=False)
@@ -104,35 +105,34 @@ class Columns:
     def _plan_table(self, columns: tuple[str, ...]) -> Plan:
         found: dict[str, dict[str, str]] = {"id": {}, "values": {}, "labels": {}, "explanations": {}}
         for column in columns:
-            key = name_key(column)
-            if key in self._ids or key in self._explained:
-                if key in self._fields:
+            label, explanation = _find(self._ids, column), _find(self._explained, column)
+            field = _find(self._fields, column)
+            if name := label or explanation:
+                if field:
                     fix = "take it out of `fields` in the config, or rename the classifier"
                     raise Fault(f"the model must not see labels or explanations; {fix}", column=column)
-                part, name = ("labels", self._ids[key]) if key in self._ids else ("explanations", self._explained[key])
-                _claim(found[part], name, column)
-            elif key == "id":
-                _claim(found["id"], key, column)
-            else:
-                _claim(found["values"], self._fields.get(key) or value_name(column), column)
-        for name, column in found["values"].items():
-            if self._definition and name_key(name) not in self._fields:
+                _claim(found["labels" if label else "explanations"], name, column)
+            elif name_key(column) == "id":
+                _claim(found["id"], "id", column)
+            elif column.strip():
+                _claim(found["values"], field or value_name(column), column)
+        if self._definition and not self._fields:
+            for column in found["values"].values():
                 self._refuse_mistyped(column, found)
+        self.label_names.update(found["labels"])
         self._note_values(found["values"], in_table=True)
         return {part: [(column, name) for name, column in names.items()] for part, names in found.items()}
 
     def _refuse_mistyped(self, column: str, found: dict[str, dict[str, str]]) -> None:
         """A column that the model would see must not look like a label or an explanation."""
-        if self._fields:
-            return
         absent = {key: name for key, name in self._ids.items() if name not in found["labels"]}
         absent |= {
             key: name + EXPLANATION for key, name in self._explained.items() if name not in found["explanations"]
         }
         key = name_key(column)
-        nearest = _nearest(key, absent)
-        if nearest or EXPLANATION[1:] in key:
-            meant = absent[nearest] if nearest else next(iter(self._ids.values())) + EXPLANATION
+        slip = nearest(key, absent)
+        if slip or EXPLANATION[1:] in key:
+            meant = absent[slip] if slip else next(iter(self._ids.values())) + EXPLANATION
             raise Fault(
                 f"the model would see this column, but it looks like {meant!r}; "
                 "rename it, or list what the model may see under `fields` in the config",
@@ -150,8 +150,13 @@ def _claim(names: dict[str, str], name: str, written: str) -> None:
         raise Fault(f"this and {names[name]!r} both mean {name!r}; rename or remove one", column=written)
 
 
-def _nearest(key: str, known: Iterable[str]) -> str | None:
-    return next(iter(get_close_matches(key[:200], list(known), n=1, cutoff=0.8)), None)
+def _index(names: Iterable[str], ending: str = "") -> dict[str, str]:
+    """Names by their key, and as they are spelled, which tells apart two that share a key."""
+    return {spell(name + ending): name for spell in (name_key, str) for name in names}
+
+
+def _find(index: dict[str, str], written: str) -> str | None:
+    return index.get(written) or index.get(name_key(written))
 
 
 def _texts(cells: dict[str, Any]) -> dict[str, Any]:

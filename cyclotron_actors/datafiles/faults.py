@@ -7,6 +7,10 @@ from pathlib import Path
 from ..domain.errors import InvalidInput
 
 
+def unit_of(path: Path) -> str:
+    return "row" if path.suffix.lower() in (".xlsx", ".parquet") else "line"
+
+
 class Fault(Exception):
     """A cause and its fix, with as much of the place as is known where it is found."""
 
@@ -16,10 +20,9 @@ class Fault(Exception):
         self.column = column
 
     def located(self, path: Path, number: int | None = None) -> InvalidInput:
-        unit = "row" if path.suffix.lower() in (".xlsx", ".parquet") else "line"
         place = [str(path)]
         if number := self.number or number:
-            place.append(f"{unit} {number}")
+            place.append(f"{unit_of(path)} {number}")
         if self.column:
             place.append(f"column {self.column[:100]!r}")
         return InvalidInput(f"{', '.join(place)}: {self}")

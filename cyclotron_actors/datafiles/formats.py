@@ -42,9 +42,9 @@ def read_rows(path: Path, definition: CyclotronDefinition | None) -> Iterator[Ro
         raise Fault(_NOT_UTF8) from None
 
 
-def _lines(path: Path, mode: str, encoding: str | None = None) -> Iterator[Any]:
+def _lines(path: Path, mode: str, **text: str) -> Iterator[Any]:
     opener: Callable[..., IO[Any]] = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, mode, encoding=encoding) as file:
+    with opener(path, mode, **text) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), file.read(0)), 1):
             if len(line) > MAX_LINE_BYTES:
                 raise Fault(f"the line is over the limit of {MAX_LINE_BYTES:,} bytes; put one item on a line", number)
@@ -73,8 +73,11 @@ def _json_lines(path: Path, definition: CyclotronDefinition | None) -> Iterator[
 
 def _delimited(path: Path, definition: CyclotronDefinition | None, usual: str) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    lines = _lines(path, "rt", "utf-8-sig")
+    lines = _lines(path, "rt", encoding="utf-8-sig", newline="")
     head = list(islice(lines, HEAD_ROWS))
+    # What ends the file's lines is a plain line break inside a cell, on whichever system the file was saved.
+    ending = head[0].removeprefix(head[0].rstrip("\r\n")) if head else ""
+    whole = (line.replace(ending or "\n", "\n") for line in chain(head, lines))
 
     def fit(delimiter: str) -> tuple[int, int]:
         """Expected names in the header, then rows of one width. `csv.Sniffer` is misled by titles and by prose."""
@@ -86,7 +89,7 @@ def _delimited(path: Path, definition: CyclotronDefinition | None, usual: str) -
 
     delimiter = max(usual + ",;\t|", key=fit)
     if header := find_header(_sample(head, delimiter), definition):
-        yield from named_rows(_cells(chain(head, lines), delimiter), header)
+        yield from named_rows(_cells(whole, delimiter), header)
 
 
 def _sample(head: list[str], delimiter: str) -> list[Cells]:

@@ -1,0 +1,82 @@
+"""Writes rows that are safe to open in a spreadsheet and that `read_items` reads back."""
+
+from __future__ import annotations
+
+import csv
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ..domain.errors import InvalidInput, StorageError
+from .cells import EXPLANATION, guard_formula
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+
+
+def write_rows(path: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]]) -> int:
+    """Write JSON Lines, CSV or TSV, as the suffix says, and return the number of rows.
+
+    In a table, a row of the nested form gets a column for each value, label and explanation. The file appears only
+    when it is whole, so a failure leaves an earlier export as it was.
+    """
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix != ".jsonl" and suffix not in _DELIMITERS:
+        raise InvalidInput(f"{path}: the name does not tell the format; end it in .jsonl, .csv or .tsv")
+    count = 0
+    columns: dict[str, None] = {}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
+            # A table's header is known only after its last row, so every export is JSON Lines first.
+            written = Path(folder, "rows.jsonl")
+            with written.open("wb") as file:
+                for row in rows:
+                    kept = _flat(row, path) if suffix in _DELIMITERS else dict(row)
+                    columns |= dict.fromkeys(kept)
+                    file.write(orjson.dumps(kept, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY))
+                    count += 1
+            if suffix in _DELIMITERS:
+                written = _as_table(written, list(columns), suffix)
+            written.replace(path)
+    except OSError as error:
+        raise StorageError(f"{path}: {error.strerror}; check the path and the free space") from None
+    return count
+
+
+def _flat(row: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    if not isinstance(row.get("values"), Mapping):
+        return dict(row)
+    cells = []
+    for key, value in row.items():
+        if key in ("values", "labels", "explanations"):
+            ending = EXPLANATION if key == "explanations" else ""
+            cells += [(name + ending, cell) for name, cell in (value or {}).items()]
+        else:
+            cells.append((key, value))
+    names = [name for name, _ in cells]
+    if len(set(names)) < len(names):
+        raise InvalidInput(f"{path}: two columns would be named {max(names, key=names.count)!r}; export as .jsonl")
+    return dict(cells)
+
+
+def _as_table(source: Path, columns: list[str], suffix: str) -> Path:
+    table = source.with_suffix(suffix)
+    # Excel needs the byte-order mark to read UTF-8. Quoting all text keeps its spaces and any other separator in it.
+    with source.open("rb") as lines, table.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, delimiter=_DELIMITERS[suffix], quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerow(map(guard_formula, columns))
+        writer.writerows([_cell(row.get(name)) for name in columns] for row in map(orjson.loads, lines))
+    return table
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return guard_formula(value)
+    if isinstance(value, list | dict | bool):
+        return orjson.dumps(value).decode()
+    return value
