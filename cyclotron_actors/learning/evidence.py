@@ -28,7 +28,7 @@ Floats = NDArray[np.float64]
 
 POWERS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 2**-1.5, 1 / 2, 2**-0.5, 1, 2**0.5, 2, 2**1.5, 4, 8, 16])
 """Inverse temperatures at which the incumbent is a rival."""
-_MIMIC_POWERS = np.array([1 / 2, 2**-0.5, 1, 2**0.5])
+_MIMIC_POWERS = np.array([1 / 2, 2**-0.5, 1, 2**0.25, 2**0.5])
 _RIVALS = 1 + len(POWERS) + len(_MIMIC_POWERS)
 # Gains are small beside their bound of 2, so the best stake is nearly always the largest. The others are for
 # heads that are often sure and wrong.
@@ -114,8 +114,9 @@ class Evidence(Record):
         if incumbent.shape != idea.shape or not np.isfinite(incumbent + idea).all() or chances.max() > 1:
             raise ValueError("both sides need finite probabilities of the same shape, and propensities are at most 1")
         truth, chances = truth[asked], chances[asked]
-        lowest, recent = self._lowest_recent(chances)
+        lowest, recent, surprises = self._lowest_recent(chances)
         if floors is not None:
+            surprises = []
             lowest = np.minimum(np.broadcast_to(np.asarray(floors, dtype=float), asked.shape)[asked], chances)
 
         logits = logits_of(incumbent)
@@ -128,8 +129,10 @@ class Evidence(Record):
         w = weights[:, None]
         # The floor keeps every loss within the gambler's means, and is the same whichever item comes.
         steps = np.log1p((lowest[:, None] * w * gains)[:, :, None] * _STAKES)
-        wealth = _running(self.log_wealth, steps.reshape(len(truth), -1))[1:]
-        games = np.logaddexp.reduce(wealth.reshape(steps.shape) + np.log(_STAKE_SHARES), axis=2).min(axis=1)
+        wealth = _running(self.log_wealth, steps.reshape(len(truth), -1))
+        for row in surprises:  # The opening stakes were too high, so what they won is given back.
+            wealth[row + 1 :] = _running(np.minimum(wealth[row], 0), steps[row:].reshape(len(truth) - row, -1))[1:]
+        games = np.logaddexp.reduce(wealth[1:].reshape(steps.shape) + np.log(_STAKE_SHARES), axis=2).min(axis=1)
         reached = np.flatnonzero(games >= np.log(threshold))
         moments = np.column_stack([w, w**2, weights * own, w * gains, w**2 * gains, (w * gains) ** 2])
         return self.model_copy(
@@ -204,13 +207,16 @@ class Evidence(Record):
         slope = np.maximum((covariance + 1e-6) / (np.maximum(variance, 0) + 1e-6), 0)
         return slope * (incumbent - x / seen) + y / seen, tuple(running[-1].tolist())
 
-    def _lowest_recent(self, chances: Floats) -> tuple[Floats, tuple[tuple[int, float], ...]]:
-        recent, lowest = list(self.recent_propensities), []
+    def _lowest_recent(self, chances: Floats) -> tuple[Floats, tuple[tuple[int, float], ...], list[int]]:
+        """Each label's stand-in floor, what to remember, and the rows at which the trial's opening floor fell."""
+        recent, lowest, surprises = list(self.recent_propensities), [], []
         for count, chance in enumerate(chances.tolist(), self.count):
+            if 0 < count < _FLOOR_MEMORY and chance < recent[0][1]:
+                surprises.append(count - self.count)
             recent = [(at, lower) for at, lower in recent if lower < chance and count - at < _FLOOR_MEMORY]
             recent.append((count, chance))
             lowest.append(recent[0][1])
-        return np.array(lowest), tuple(recent)
+        return np.array(lowest), tuple(recent), surprises
 
 
 def brier(probabilities: Floats, truth: NDArray[np.intp]) -> Floats:
@@ -221,19 +227,21 @@ def brier(probabilities: Floats, truth: NDArray[np.intp]) -> Floats:
 
 def logits_of(probabilities: Floats) -> Floats:
     logs: Floats = np.log(np.maximum(probabilities, 1e-9))
-    return logs - logs.mean(axis=1, keepdims=True)
+    logs -= logs.mean(axis=1, keepdims=True)
+    return logs
 
 
 def tempered(logits: Floats, power: float) -> Floats:
     """Probabilities that are sharper for a power above 1, and softer below."""
     odds: Floats = np.exp(power * (logits - logits.max(axis=1, keepdims=True)))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def tempered_brier(logits: Floats, truth: NDArray[np.intp], powers: Floats) -> list[Floats]:
     return [brier(tempered(logits, power), truth) for power in powers]
 
 
-def _running(start: tuple[float, ...], rows: Floats) -> Floats:
+def _running(start: tuple[float, ...] | Floats, rows: Floats) -> Floats:
     """`start`, then the totals after each row. Adding in order makes rounding independent of batching."""
     return np.cumsum(np.vstack([start, rows]), axis=0)

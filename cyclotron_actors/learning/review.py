@@ -87,19 +87,20 @@ class ReviewState:
     def record(self, confidence: float | None, correct: bool, propensity: float, version: int) -> str | None:
         """Count a review that the cyclotron asked for. Returns a sentence if the rate changed."""
         state, program, before = self._state, self.program, self._earned_rate()
+        step = state.step
         if not self._count(confidence, correct, propensity, version, 1):
             return None
         if state.step and (alarm := state.drift.alarm(program)):
             self._start_over(alarm)
         elif not self._reviews_to_check():
             self._check_window()
-        return self._change_from(before)
+        return self._change_from(before, None if state.step != step else "Further reviews found no drift.")
 
     def retract(self, confidence: float | None, correct: bool, propensity: float, version: int) -> str | None:
         """Take back a `record` with the same arguments. Steps that it led to stand; the open window loses it."""
         before = self._earned_rate()
         self._count(confidence, correct, propensity, version, -1)
-        return self._change_from(before)
+        return self._change_from(before, "A review was taken back.")
 
     def promoted(self, version: int) -> str | None:
         """A new version serves, and must earn its own rate. Returns a sentence if the rate changed."""
@@ -192,12 +193,11 @@ class ReviewState:
     def _reason(self) -> str:
         return "Recent reviews found more errors than usual." if self._watching() else self._state.reason
 
-    def _change_from(self, before: float) -> str | None:
+    def _change_from(self, before: float, why_lower: str | None = None) -> str | None:
         after = self._earned_rate()
         if after == before:
             return None
-        settled = after < before and self._state.window.reviews
-        reason = "Further reviews found no drift." if settled else self._reason()
+        reason = why_lower if why_lower and after < before else self._reason()
         return f"The program's review rate goes from {_percent(before)} to {_percent(after)}. {reason}"
 
     def _count(self, confidence: float | None, correct: bool, propensity: float, version: int, sign: int) -> bool:
@@ -233,7 +233,7 @@ class ReviewState:
             return
         state.passes = state.passes + 1 if miss <= 1e-9 else 0
         state.reason = f"{found.capitalize()}."
-        if state.passes >= program.windows_to_step and state.step < len(program.rates) - 1:
+        if state.passes >= program.windows_to_step and state.step < len(program.rates) - 1 and not self._watching():
             if not state.step:
                 state.drift.rearm()  # What it saw while the head was still learning is no drift.
             state.step, state.passes = state.step + 1, 0
