@@ -38,6 +38,8 @@ class ClassifierDefinition(Record):
     def _names_known_labels(self) -> Self:
         named = [("positive_label", self.positive_labels, self.labels), ("criteria", tuple(self.criteria), self.labels)]
         named += [(f"criteria of {q.name!r}", tuple(q.criteria), q.labels) for q in self.supporting_questions]
+        if self.selection.positive_class is not None:
+            named.append(("selection, positive_class", (self.selection.positive_class,), self.labels))
         for key, used, known in named:
             for label in used:
                 if label not in known:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from pydantic import Field
+
+from .ideas import Stage
 from .questions import Context
 from .record import Record
 
@@ -20,3 +23,9 @@ class Version(Record):
     """After an example is dropped, answers given under the earlier context stand in where an item has no others."""
     stale_since: float | None = None
     """When a correction undid something that the context was written from, in epoch seconds."""
+    provisional: bool = False
+    """Whether its rubric is the first one, which is adopted without passing the gate."""
+    ideas: dict[Stage, str] = Field(default_factory=dict)
+    """The idea behind each part of the context that was learned."""
+    cites: dict[Stage, tuple[str, ...]] = Field(default_factory=dict)
+    """The items that each part was written from."""
