@@ -35,7 +35,6 @@ class _Saved:
     passes: int = 0
     raised: bool = False
     reason: str = "The classifier is new, so it has yet to earn a lower rate."
-    siblings: int = 1
     override: dict[str, Any] | None = None
     window: _Window = field(default_factory=_Window)
     traffic: Traffic = field(default_factory=Traffic)
@@ -74,15 +73,8 @@ class ReviewState:
         return self._rate_and_floor(now)[1]
 
     def chance(self, confidence: float | None, now: float) -> float:
-        """The chance that this classifier asks for a review of a decision with this confidence."""
-        if confidence is not None and confidence < self.program.confidence_threshold:
-            return 1.0
-        rate, floor = self._rate_and_floor(now)
-        if confidence is None or rate == floor:
-            return rate
-        # Classifiers doubt different items, so they split the aimed part of the rate between them.
-        aimed = (rate - floor) / (1 - floor) / self._state.siblings
-        return floor + (1 - floor) * self._state.traffic.among_least_sure(confidence, aimed)
+        """The chance of a review for a decision with this confidence, if this were the only classifier."""
+        return _propensity([self], [confidence], now)
 
     def record(self, confidence: float | None, correct: bool, propensity: float, version: int) -> str | None:
         """Count a review that the cyclotron asked for. Returns a sentence if the rate changed."""
@@ -175,6 +167,9 @@ class ReviewState:
         override = self._state.override
         return override if override and (override["expires_at"] is None or now < override["expires_at"]) else None
 
+    def _unsure(self, confidence: float | None) -> bool:
+        return confidence is not None and confidence < self.program.confidence_threshold
+
     def _watching(self) -> bool:
         state, program = self._state, self.program
         return state.drift.watching and program.rates[state.step] < min(program.watch_rate, program.rates[0])
@@ -208,7 +203,7 @@ class ReviewState:
             return False
         state.drift.reviewed(self.program, confidence, correct, sign)
         window.reviews = max(window.reviews + sign, 0)
-        if confidence is None or confidence >= self.program.confidence_threshold:
+        if not self._unsure(confidence):
             window.accuracy.add(correct, weight, sign)
         if confidence is not None:
             window.modesty.add(correct - confidence, weight, sign)
@@ -247,7 +242,7 @@ class ReviewState:
     def _decided(self, confidence: float | None, selected: bool, now: float) -> None:
         state = self._state
         state.coverage.decided(confidence, selected)
-        state.traffic.add(confidence, confidence is not None and confidence < self.program.confidence_threshold, now)
+        state.traffic.add(confidence, self._unsure(confidence), now)
         if confidence is not None:
             state.drift.decided(confidence)
 
@@ -257,14 +252,9 @@ def route(
 ) -> tuple[bool, ReviewReason | None, float, str]:
     """Count one item's decision, and say (selected, reason, propensity, detail) for all its classifiers at once.
 
-    `draw` is uniform in [0, 1). The classifiers share it, so the item's propensity is the highest of their chances.
+    `draw` is uniform in [0, 1). The classifiers share it, so their random samples are one sample.
     """
-    propensity, unsure = 0.0, False
-    for state, confidence in zip(states, confidences, strict=True):
-        state._state.siblings = len(states)
-        if propensity < 1:
-            propensity = max(propensity, state.chance(confidence, now))
-        unsure = unsure or (confidence is not None and confidence < state.program.confidence_threshold)
+    propensity = _propensity(states, confidences, now)
     selected = draw < propensity
     for state, confidence in zip(states, confidences, strict=True):
         state._decided(confidence, selected, now)
@@ -272,11 +262,24 @@ def route(
         return False, None, propensity, "Confident, and not drawn for review."
     if propensity == 1 and any(state.reviews_everything(now) for state in states):
         return True, "program", 1.0, "Every decision is being reviewed."
-    if unsure:
+    if any(map(ReviewState._unsure, states, confidences)):
         return True, "low_confidence", 1.0, "Low-confidence decisions are always reviewed."
     if propensity < 1 and draw < states[0].program.audit_share:
         return True, "audit", propensity, "Drawn for the random audit."
     return True, "program", propensity, "Chosen at the current review rate."
+
+
+def _propensity(states: Sequence[ReviewState], confidences: Sequence[float | None], now: float) -> float:
+    highest = aimed = 0.0
+    for state, confidence in zip(states, confidences, strict=True):
+        rate, floor = state._rate_and_floor(now)
+        if floor == 1 or state._unsure(confidence):
+            return 1.0
+        # Classifiers doubt different items, so they split the aimed part of the rate between them.
+        share = (rate - floor) / (1 - floor) / len(states)
+        aimed += share if confidence is None else state._state.traffic.among_least_sure(confidence, share)
+        highest = max(highest, floor)
+    return 1.0 if aimed >= 1 else round(highest + (1 - highest) * aimed, 9)
 
 
 def _percent(share: float) -> str:

@@ -36,6 +36,7 @@ def build_status(
     """`recent` holds the latest reviews that the cyclotron asked for, oldest first."""
     recent = list(recent)[-WINDOW:]
     metrics = _measure(classifier, recent)
+    with_confidence = [row for row in recent if row[2] is not None]
     serving = "A head fitted on the labels" if has_head else "The decision model's raw answer"
     return Status(
         as_of=now,
@@ -57,7 +58,7 @@ def build_status(
             measured_on=_measured_on(recent, bool(classifier.positive_labels)),
             unreviewed=review.unreviewed(),
         ),
-        calibration=_calibration(metrics),
+        calibration=_calibration(metrics if with_confidence == recent else _measure(classifier, with_confidence)),
         review_rate=review.describe(now),
         last_change=last_change,
         pending=Pending(decisions_awaiting_review=awaiting_review, stale_since=stale_since),
@@ -66,12 +67,11 @@ def build_status(
 
 def _measure(classifier: ClassifierDefinition, recent: list[Reviewed]) -> Metrics:
     tally = Tally(len(classifier.labels), classifier.positive_indices)
-    for sure in (True, False):
-        if rows := [row for row in recent if (row[2] is not None) == sure]:
-            truth, predicted, confidence, propensity = map(np.array, zip(*rows, strict=True))
-            # Status shows no figure that needs the other labels' probabilities.
-            probabilities = np.eye(tally.classes)[predicted] * confidence[:, None] if sure else None
-            tally.add(truth, predicted, probabilities, 1 / propensity)
+    if recent:
+        truth, predicted, confidence, propensity = map(np.array, zip(*recent, strict=True))
+        # Status shows no figure that needs the other labels' probabilities.
+        probabilities = None if None in confidence else np.eye(tally.classes)[predicted] * confidence[:, None]
+        tally.add(truth, predicted, probabilities, 1 / propensity)
     return tally.report()
 
 
