@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from functools import cache
 from typing import Any
 
@@ -19,6 +20,7 @@ _CONNECT_ERRORS = {"ConnectError", "ConnectTimeout", "ClientConnectorError"}
 def load_litellm() -> Any:
     """LiteLLM, set to fetch no price list, load no `.env` into the environment and print nothing. Takes seconds."""
     os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION")
+    warnings.filterwarnings("ignore", "Items? .* on TypedDict class .* `ReadOnly` qualifier", UserWarning)
     try:
         import litellm
     except ImportError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import orjson
 from yarl import URL
 
-from ..domain.errors import RequestRejected
+from ..domain.errors import ProviderDown, RequestRejected
 from ..domain.http_failures import quoted
 from ..domain.items import Values
 from ..domain.keys import ambient_keys
@@ -24,6 +25,7 @@ from .replies import Prices
 
 # A generous allowance for the server's chat template, which may add a preamble.
 _TOKENS_PER_REQUEST = 256
+_REFUSES_SAMPLING_OPTIONS = re.compile(r"logprobs|support.*temperature|temperature.*support", re.I)
 
 
 class _Chat(Provider):
@@ -63,7 +65,12 @@ class _Chat(Provider):
         request: Values = {"model": self._name, "messages": messages(state, questions[0])}
         if self._settings.logprobs:
             request |= {"temperature": 0, "logprobs": True, "top_logprobs": TOP_LOGPROBS}
-        body = await self._complete(request)
+        try:
+            body = await self._complete(request)
+        except RequestRejected as error:
+            if self._settings.logprobs and _REFUSES_SAMPLING_OPTIONS.search(str(error)):
+                raise ProviderDown(f"{error}; set logprobs = false under [model]") from None
+            raise
         fields = body if isinstance(body, dict) else {}
         spend = self._prices().spend(fields.get("usage"), "prompt_tokens", "completion_tokens")
         return Reply([read_answer(body, questions[0], spend, self._source)], str(fields.get("model") or ""), spend)
@@ -107,6 +114,9 @@ class LiteLLMChat(_Chat):
 
     async def _complete(self, request: Values) -> Any:
         litellm, key = load_litellm(), litellm_key(self._name)
+        # Not `drop_params`, which makes LiteLLM send again after a 422.
+        if "logprobs" not in (litellm.get_supported_openai_params(self._name) or ()):
+            request = {name: value for name, value in request.items() if "logprobs" not in name}
         try:
             response = await litellm.acompletion(
                 **request,
@@ -115,9 +125,7 @@ class LiteLLMChat(_Chat):
                 timeout=self._settings.timeout_seconds,
                 num_retries=0,
                 max_retries=0,
-                # A model that has no log-probabilities then gives labels only.
-                drop_params=True,
             )
         except Exception as error:
             raise litellm_failure(self._source, error) from None
-        return response.model_dump() | {"model": quoted(response.model or "", ambient_keys())}
+        return response.model_dump(warnings=False) | {"model": quoted(response.model or "", ambient_keys())}

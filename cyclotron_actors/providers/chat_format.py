@@ -19,6 +19,7 @@ from .replies import MALFORMED, DeclinedReply, UnusableReply, describe
 
 RENDERING = 1
 TOP_LOGPROBS = 20
+_LEAST_WEIGHT = 0.2
 _PADDING = string.whitespace + string.punctuation
 
 
@@ -52,7 +53,7 @@ def messages(state: Values, question: Question) -> list[dict[str, str]]:
 
 
 def read_answer(body: Any, question: Question, spend: Spend, source: str) -> Answer:
-    """Probabilities if the reply has log-probabilities at its marker, and else the label alone."""
+    """Probabilities if the reply has log-probabilities for the markers, and else the label alone."""
     try:
         choice = body["choices"][0]
         if choice["message"].get("refusal") or choice.get("finish_reason") == "content_filter":
@@ -60,9 +61,11 @@ def read_answer(body: Any, question: Question, spend: Spend, source: str) -> Ans
         text = (choice["message"].get("content") or "").strip()
         offered = markers(len(question.labels))
         index = _chosen(text, offered, question.labels)
+        tokens = (choice.get("logprobs") or {}).get("content") or []
+        if text and (probabilities := _probabilities(tokens, offered, index)):
+            return probabilities
         if index is not None:
-            tokens = (choice.get("logprobs") or {}).get("content") or []
-            return _probabilities(tokens, offered, offered[index]) or index
+            return index
     except MALFORMED as error:
         raise UnusableReply(f"{source} sent an unusable reply: {describe(error)}", spend) from None
     if not text:
@@ -80,13 +83,11 @@ def _chosen(text: str, offered: list[str], labels: Sequence[str]) -> int | None:
     return next((index for said in spellings for index, label in enumerate(labels) if fold(label) == said), None)
 
 
-def _probabilities(tokens: list[Values], offered: list[str], chosen: str) -> list[float] | None:
+def _probabilities(tokens: list[Values], offered: list[str], chosen: int | None) -> list[float] | None:
+    """The markers' shares at the first word, if they are an answer."""
     position = next((token for token in tokens if token["token"].strip(_PADDING)), None)
-    if position is None or position["token"].strip(_PADDING) != chosen:
-        return None
-    alternatives = position.get("top_logprobs") or []
-    # The chosen token alone says nothing of how the rest is shared.
-    if len(alternatives) < 2:
+    # The written token alone says nothing of how the rest is shared.
+    if position is None or len(alternatives := position.get("top_logprobs") or []) < 2:
         return None
     mass = dict.fromkeys(offered, 0.0)
     for alternative in alternatives:
@@ -95,4 +96,10 @@ def _probabilities(tokens: list[Values], offered: list[str], chosen: str) -> lis
     total = sum(mass.values())
     if not total < 1.05:
         raise ValueError("its log-probabilities are not those of a distribution")
-    return [share / total for share in mass.values()] if mass[chosen] else None
+    written = position["token"].strip(_PADDING)
+    if chosen is not None:
+        usable = written == offered[chosen] and mass[written] > 0
+    else:
+        # A small model often starts a sentence while giving the markers much of its weight. "A" may be a word.
+        usable = written not in mass and total >= _LEAST_WEIGHT and max(mass.values()) < total
+    return [share / total for share in mass.values()] if usable else None

@@ -30,6 +30,7 @@ class Endpoint:
         self.source = f"the model at {base}"
         self._key_name, self._key_required, self._timeout = key_name, key_required, timeout_seconds
         self._version = ""
+        self._headers: dict[str, str] = {}
         self._secrets: list[SecretStr] | None = None
         self._session: aiohttp.ClientSession | None = None
 
@@ -43,13 +44,16 @@ class Endpoint:
             if key is None and self._key_required:
                 raise ProviderDown(f"{self.source} needs a key; set {self._key_name} in the environment or in .env")
             self._secrets = [key] if key else []
+            self._headers = {"Content-Type": "application/json"}
+            if key:
+                self._headers["Authorization"] = f"Bearer {key.get_secret_value()}"
         return self._secrets
 
     async def post(self, body: bytes) -> Any:
         """The decoded JSON of a successful reply, or the `ProviderError` that says what may follow."""
         session, secrets = self._session or self._open(), self.secrets()
         try:
-            async with session.post(self.url, data=body, allow_redirects=False) as response:
+            async with session.post(self.url, data=body, headers=self._headers, allow_redirects=False) as response:
                 content = await response.read()
         except aiohttp.ClientSSLError as error:
             raise ProviderDown(f"no secure connection to {self.source}: {quoted(str(error), secrets)}") from None
@@ -60,6 +64,9 @@ class Endpoint:
         except (aiohttp.ClientError, OSError) as error:
             raise AttemptFailed(f"the connection to {self.source} broke ({type(error).__name__})") from None
         if response.status >= 300:
+            if response.status in (401, 402, 403):
+                # Read the key again, so that a corrected `.env` works without a restart.
+                self._secrets = None
             raise http_failure(self.source, response.status, content, response.headers, secrets, self._key_name)
         try:
             reply = orjson.loads(content)
@@ -71,22 +78,18 @@ class Endpoint:
         return reply
 
     def _open(self) -> aiohttp.ClientSession:
-        headers = {"Content-Type": "application/json"}
-        for key in self.secrets():
-            headers["Authorization"] = f"Bearer {key.get_secret_value()}"
         # Looked up once, as `trust_env` would do it for every request. A proxy would read plain HTTP, key and all.
         tunnelled = self.url.scheme == "https" and not proxy_bypass(self.url.host or "")
         self._session = aiohttp.ClientSession(
             # The ceiling limits concurrency. A second queue here would eat into the timeout.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS),
-            timeout=aiohttp.ClientTimeout(total=self._timeout, connect=min(10.0, self._timeout / 2)),
+            timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=min(10.0, self._timeout / 2)),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers=headers,
             proxy=getproxies().get("https") if tunnelled else None,
         )
         return self._session
 
     async def close(self) -> None:
-        session, self._session, self._secrets = self._session, None, None
+        session, self._session = self._session, None
         if session:
             await session.close()

@@ -25,7 +25,7 @@ from ..domain.model_settings import ModelSettings
 from ..domain.questions import Answer, Question, Reply, Spend
 from ..domain.record import draw
 from .base import Capabilities, Provider
-from .limits import check_labels, pack
+from .limits import check_labels, pack, require_one_request
 from .replies import Prices, distribution
 from .wire import EXAMPLES_HEADING, RENDERING, RUBRIC_HEADING, TIME_HEADING, rendered
 
@@ -141,8 +141,9 @@ class SimulatedProvider(Provider):
 
     def split(self, state: Values, questions: Sequence[Question]) -> list[Sequence[Question]]:
         check_labels(questions, self.capabilities.max_labels, _SOURCE)
-        most = self._settings.max_questions
-        return pack(questions, [0] * len(questions), 0, most) if most else [questions]
+        groups = pack(questions, [0] * len(questions), 0, self._settings.max_questions or len(questions))
+        require_one_request(groups, self.capabilities.independent_questions, _SOURCE)
+        return groups
 
     def max_dollars(self, state: Values, questions: Sequence[Question]) -> float | None:
         return self._spend(orjson.dumps(state), questions).dollars

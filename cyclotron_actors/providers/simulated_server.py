@@ -208,7 +208,7 @@ def main(**options: Any) -> None:
 
     run = asyncio.run
     with suppress(ImportError):
-        from uvloop import run  # type: ignore[assignment]
+        from uvloop import run
     with suppress(KeyboardInterrupt):
         run(serve())
 
