@@ -7,19 +7,38 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import orjson
 from pydantic import BaseModel, Field
 
 from ..domain.definition import CyclotronDefinition
+from ..domain.ideas import STAGES, Idea, Stage, Verdict
 from ..domain.labels import Label, Row
-from ..domain.learning_events import JobKind, JobStarted, LearningEvent, Refitted, VersionChanged
+from ..domain.learning_events import (
+    GuidanceSet,
+    IdeaJudged,
+    JobKind,
+    JobStarted,
+    LearningEvent,
+    Refitted,
+    TriggerCheck,
+    TriggersChecked,
+    VersionChanged,
+)
 from ..domain.record import hash_bytes
 from ..domain.versions import Version
 from ..learning.head import Head
 from ..learning.training import next_refit
+from ..learning.triggers import Check, Triggers, allowance
 from .job import Job, Outcome
-from .portfolio import Portfolio
+from .portfolio import Portfolio, slots
+from .proposals import enter
+from .refit import BACKFILL_ITEMS
+
+_SMALLEST_BACKFILL = 100
+_DIAGNOSIS_REQUESTS = 20
+_REMEMBERED_CORRECTIONS = 256
 
 
 class Moment(NamedTuple):
@@ -37,6 +56,16 @@ class Schedule(BaseModel):
     labels: int = 0
     refit_at: int = Field(default_factory=lambda: next_refit(0))
     running: list[JobKind] = Field(default_factory=list)
+    triggers: Triggers = Field(default_factory=Triggers)
+    waiting_for: dict[Stage, str] = Field(default_factory=dict)
+    """The cause that was last logged for each stage."""
+    forced: dict[Stage, str] = Field(default_factory=dict)
+    """Stages that are due whatever their triggers say, and why."""
+    asked: list[Stage] | None = None
+    """The stages of a round that a person is waiting for."""
+    evidence_at: int = 0
+    requests: int = 0
+    """Of the allowance: used, or granted to a running job."""
 
 
 @dataclass(slots=True)
@@ -56,10 +85,11 @@ class Learner:
     """Each public method but `take_step` is a transition, and takes the `Moment` first."""
 
     def __init__(self, definition: CyclotronDefinition, classifier: str, portfolio: Portfolio, schedule: str) -> None:
-        self.definition = definition
+        self.definition, self.settings = definition, definition.optimizer
         self.classifier = definition.classifier(classifier)
         self.portfolio = portfolio
         self.schedule = Schedule.model_validate_json(schedule) if schedule else Schedule()
+        self._stages = () if self.settings.transport == "none" else self.settings.stages
         self._step = Step()
 
     def take_step(self) -> Step:
@@ -71,28 +101,57 @@ class Learner:
         """New training and development labels, each with the position at which it arrived."""
         for position, label in labels:
             self.schedule.labels += 1
+            if self._stages and self.schedule.triggers.observe(label):
+                self.schedule.forced |= dict.fromkeys(self._stages, "errors have surged")
             self._start_due(Moment(position, label.seq, moment.now))
 
     def adopt(self, moment: Moment, job: Job, outcome: Outcome) -> None:
         """A job's result takes effect, unless what it was based on is gone."""
         self.schedule.running.remove(job.kind)
+        self.schedule.requests += 0 if job.manual else outcome.requests - job.requests
         self._step.blobs |= outcome.blobs
+        self._step.events += outcome.events
         before = job.portfolio
-        if (before.corrections, before.active.number) != (self.portfolio.corrections, self.portfolio.active.number):
-            self._start(moment, "refit", "the labels or the version changed during the last refit", job.backfill)
-        elif outcome.head or self.portfolio.active.head:
+        current = (before.corrections, before.active.number) == (
+            self.portfolio.corrections,
+            self.portfolio.active.number,
+        )
+        if job.kind == "refit" and not current:
+            self._start(
+                moment, "refit", "the labels or the version changed during the last refit", backfill=job.backfill
+            )
+        elif job.kind == "refit" and (outcome.head or self.portfolio.active.head):
             self._adopt_head(outcome)
+        elif job.kind != "refit" and current:
+            self._adopt_findings(moment, job, outcome)
+        elif job.kind == "round":
+            self._queue_again(job, outcome)
         self._start_due(moment)
 
     def retract(self, moment: Moment, rows: Sequence[Row]) -> None:
         """Labels were corrected or undone. They leave the examples now, and the head with the refit started here."""
+        gone = {row.item_id: row.label.seq for row in rows}
+        earlier = self.portfolio.corrected
+        corrected = {item: seq for item, seq in earlier.items() if item not in gone}
+        corrected |= {item: earlier.get(item, seq) for item, seq in gone.items()}
+        trials = tuple(trial.unscored() for trial in self.portfolio.trials)
+        self._update(corrected=dict(list(corrected.items())[-_REMEMBERED_CORRECTIONS:]), trials=trials)
+        self.schedule.evidence_at = 0
+        for idea in self.portfolio.kept.values():
+            if idea.verdict not in ("promoted", "withdrawn") and gone.keys() & idea.examples:
+                self._judge(idea.id, "withdrawn", "One of its examples was corrected.")
+
         active = self.portfolio.active
-        gone = {row.item_id for row in rows}
+        if stale := [stage for stage, cites in active.cites.items() if gone.keys() & cites]:
+            active = active.model_copy(update={"stale_since": active.stale_since or moment.now})
+            self._update(active=active)
         kept = tuple(example for example in active.context.examples if example.item_id not in gone)
         if kept != active.context.examples:
             context = active.context.model_copy(update={"examples": kept})
             version = active.model_copy(update={"context": context, "stand_in": active.stand_in or active.context})
             self._change_version(version, "dropped", "an example was dropped because its label changed")
+        # The round waits for the next label or result, by when the corrected label has arrived too.
+        self.schedule.forced |= dict.fromkeys(stale, "a label that it was written from was corrected")
         self._invalidate(moment, "a label was corrected or undone")
 
     def restore(self, moment: Moment, version: Version) -> None:
@@ -103,39 +162,114 @@ class Learner:
     def forget_answers(self, moment: Moment, reason: str) -> None:
         """The answers behind every head no longer describe the model, so the raw answer serves until a refit."""
         self._update(active=self.portfolio.active.model_copy(update={"head": None, "stand_in": None}))
+        self._end_trials("The model's answers have changed, so its evidence starts again.")
         self._invalidate(moment, reason, backfill=True)
+
+    def request(self, moment: Moment, stages: Sequence[Stage], ideas: Sequence[Idea] = ()) -> None:
+        """A person asks for a round with these stages and ideas. It starts now, or when the running one ends."""
+        for idea in ideas:
+            known = self.portfolio.kept.get(idea.id)
+            if not (known and known.verdict == "advanced"):
+                kept, event = enter(idea, self.classifier.id, self._step.blobs)
+                self._step.events.append(event)
+                self._update(kept=self.portfolio.keeping([kept]))
+        self.schedule.asked = [stage for stage in STAGES if stage in (*stages, *(self.schedule.asked or ()))]
+        self._start_due(moment)
+
+    def refit(self, moment: Moment) -> None:
+        """A person asks for a refit."""
+        self.schedule.refit_at = 0
+        self._start_due(moment)
+
+    def guide(self, moment: Moment, guidance: Sequence[str], exposed: bool) -> None:
+        """Replace what the optimizer is told beside the training labels."""
+        data = orjson.dumps(list(guidance))
+        self._step.blobs[name := hash_bytes(data)] = data
+        self._update(guidance=name, exposed=self.portfolio.exposed or exposed)
+        self._step.events.append(GuidanceSet(classifier=self.classifier.id, blob=name, exposed=self.portfolio.exposed))
+        self.schedule.triggers.wake()
+
+    def note(self, moment: Moment, event: LearningEvent) -> None:
+        """Log an application's own mark."""
+        self._step.events.append(event)
 
     def _invalidate(self, moment: Moment, reason: str, backfill: bool = False) -> None:
         self._update(corrections=self.portfolio.corrections + 1)
         if "refit" not in self.schedule.running and self.schedule.labels:
-            self._start(moment, "refit", reason, backfill)
+            self._start(moment, "refit", reason, backfill=backfill)
 
     def _start_due(self, moment: Moment) -> None:
-        if self.schedule.labels >= self.schedule.refit_at and "refit" not in self.schedule.running:
-            self.schedule.refit_at = next_refit(self.schedule.labels)
-            self._start(moment, "refit", f"{self.schedule.labels} labels have arrived")
+        schedule = self.schedule
+        if schedule.labels >= schedule.refit_at and "refit" not in schedule.running:
+            schedule.refit_at = next_refit(schedule.labels)
+            self._start(moment, "refit", f"{schedule.labels} labels have arrived")
+        if "round" not in schedule.running and (self._stages or self.portfolio.kept):
+            self._start_round(moment)
+        if self.portfolio.trials and schedule.labels >= schedule.evidence_at and "evidence" not in schedule.running:
+            schedule.evidence_at = schedule.labels + min(max(schedule.labels // 64, 6), 64)
+            requests = min(self._credit(moment)[0], BACKFILL_ITEMS)
+            self._start(moment, "evidence", f"{len(self.portfolio.trials)} ideas are live", requests=requests)
 
-    def _start(self, moment: Moment, kind: JobKind, reason: str, backfill: bool = False) -> None:
-        name = self.classifier.id
-        self.schedule.running.append(kind)
-        self._step.events.append(JobStarted(classifier=name, position=moment.position, kind=kind, reason=reason))
-        self._step.jobs.append(
-            Job(
-                classifier=name,
-                kind=kind,
-                reason=reason,
-                position=moment.position,
-                labels=moment.labels,
-                portfolio=self.portfolio,
-                backfill=backfill,
+    def _credit(self, moment: Moment) -> tuple[int, int]:
+        """What is left of this classifier's share of the allowance, and all that it has earned."""
+        earned = int(allowance(self.settings, moment.position) / len(self.definition.classifiers))
+        return max(earned - self.schedule.requests, 0), earned
+
+    def _start_round(self, moment: Moment) -> None:
+        schedule, portfolio = self.schedule, self.portfolio
+        most = BACKFILL_ITEMS + _DIAGNOSIS_REQUESTS * self.settings.diagnosis
+        if schedule.asked is not None:
+            stages, schedule.asked = tuple(schedule.asked), None
+            self._start(moment, "round", "a person asked", stages=stages, requests=2 * most, manual=True)
+            return
+        checks = self._checks(patience=1)
+        if any(check.due for check in checks.values()) or any(idea.waiting for idea in portfolio.kept.values()):
+            credit, earned = self._credit(moment)
+            if sum(trial.promising for trial in portfolio.trials) >= slots(self.definition):
+                held = Check(False, "slots", "every slot holds a promising idea")
+            elif credit < min(schedule.labels, _SMALLEST_BACKFILL, earned // 3):
+                held = Check(False, "allowance", f"only {credit} requests of the allowance are left")
+            else:
+                checks = self._checks(patience=0.5)
+                stages = tuple(stage for stage, check in checks.items() if check.due)
+                self._log_checks(moment, checks)
+                reason = "; ".join(f"{stage}: {checks[stage].reason}" for stage in stages) or "ideas are queued"
+                self._start(moment, "round", reason, stages=stages, requests=min(credit, most))
+                return
+            checks = {stage: held if check.due else check for stage, check in checks.items()}
+        if any(schedule.waiting_for.get(stage) != check.cause for stage, check in checks.items()):
+            self._log_checks(moment, checks)
+
+    def _checks(self, patience: float) -> dict[Stage, Check]:
+        forced, triggers = self.schedule.forced, self.schedule.triggers
+        return {
+            stage: Check(True, "forced", forced[stage])
+            if stage in forced
+            else triggers.check(self.settings, stage, patience)
+            for stage in self._stages
+        }
+
+    def _log_checks(self, moment: Moment, checks: dict[Stage, Check]) -> None:
+        self.schedule.waiting_for = {stage: check.cause for stage, check in checks.items()}
+        logged = tuple(TriggerCheck(stage=stage, due=check.due, reason=check.reason) for stage, check in checks.items())
+        if logged:
+            self._step.events.append(
+                TriggersChecked(classifier=self.classifier.id, position=moment.position, checks=logged)
             )
-        )
+
+    def _start(self, moment: Moment, kind: JobKind, reason: str, **terms: Any) -> None:
+        common = {"classifier": self.classifier.id, "position": moment.position, "kind": kind, "reason": reason}
+        job = Job(**common, labels=moment.labels, count=self.schedule.labels, portfolio=self.portfolio, **terms)
+        self.schedule.running.append(kind)
+        self.schedule.requests += 0 if job.manual else job.requests
+        for stage in job.stages:
+            self.schedule.triggers.ran(stage)
+            self.schedule.forced.pop(stage, None)
+        self._step.events.append(JobStarted(**common, stages=job.stages))
+        self._step.jobs.append(job)
 
     def _adopt_head(self, outcome: Outcome) -> None:
-        active = self.portfolio.active
-        name = None
-        if outcome.head:
-            self._step.heads[name := hash_bytes(outcome.head)] = outcome.head
+        active, name = self.portfolio.active, self._keep_head(outcome.head)
         self._update(active=active.model_copy(update={"head": name, "refits": active.refits + 1}))
         self._step.events.append(
             Refitted(
@@ -147,7 +281,75 @@ class Learner:
             )
         )
 
-    def _change_version(self, version: Version, change: str, summary: str) -> None:
+    def _keep_head(self, head: bytes | None) -> str | None:
+        if head:
+            self._step.heads[hash_bytes(head)] = head
+        return hash_bytes(head) if head else None
+
+    def _adopt_findings(self, moment: Moment, job: Job, outcome: Outcome) -> None:
+        portfolio, active = self.portfolio, self.portfolio.active
+        trials = {trial.idea: trial for trial in portfolio.trials}
+        verdicts = outcome.verdicts
+        if job.kind == "evidence":
+            # A round may have given a trial's slot away meanwhile. An idea that has won is promoted all the same.
+            verdicts = [judged for judged in verdicts if judged.idea in trials or judged.verdict == "promoted"]
+            trials |= {trial.idea: trial for trial in outcome.trials if trial.idea in trials}
+        else:
+            trials |= {t.idea: t.model_copy(update={"rides_from": moment.position}) for t in outcome.trials}
+            budget = outcome.budget or portfolio.budget
+            self._update(budget=budget, stubborn=portfolio.stubborn if outcome.stubborn is None else outcome.stubborn)
+            if active.stale_since is not None and job.stages and not self.schedule.forced:
+                self._update(active=active.model_copy(update={"stale_since": None}))
+        self._step.heads |= outcome.frozen
+        self._update(trials=tuple(trials.values()), kept=portfolio.keeping(outcome.kept.values()))
+        for judged in verdicts:
+            self._apply(judged)
+
+        if outcome.promoted:
+            won = next(judged for judged in verdicts if judged.verdict == "promoted")
+            stale = self.portfolio.active.stale_since
+            version = outcome.promoted.model_copy(update={"head": self._keep_head(outcome.head), "stale_since": stale})
+            summary = f"a new {self.portfolio.kept[won.idea].stage} idea serves. {won.reason}"
+            self._change_version(
+                version, "promoted", summary, labels=won.labels, idea=won.idea, provisional=outcome.provisional
+            )
+            self.schedule.triggers.wake()
+            if not outcome.provisional:
+                self._update(budget=self.portfolio.budget.rewarded())
+        opened = {trial.idea for trial in outcome.trials}
+        ranked = sorted(self.portfolio.trials, key=lambda t: (t.idea in opened, t.promising, t.evidence.log_e_value))
+        for trial in ranked[: -slots(self.definition)]:
+            self._judge(trial.idea, "retired", f"After {trial.evidence.count} labels it gave its slot to a new idea.")
+
+    def _queue_again(self, job: Job, outcome: Outcome) -> None:
+        """The round's ideas are still worth a look, but its measurements are of a version or labels that are gone."""
+        self._update(
+            kept=self.portfolio.keeping(idea for idea in outcome.kept.values() if idea.id not in self.portfolio.kept)
+        )
+        self.schedule.asked = self.schedule.asked or ([] if job.manual else self.schedule.asked)
+        for idea in outcome.kept.values():
+            if self.portfolio.corrected.keys() & idea.examples:
+                self._judge(idea.id, "withdrawn", "One of its examples was corrected.")
+            else:
+                self._judge(idea.id, "queued", "The version or the labels changed while it was being screened.")
+
+    def _judge(self, idea: str, verdict: Verdict, reason: str) -> None:
+        self._apply(IdeaJudged(classifier=self.classifier.id, idea=idea, verdict=verdict, reason=reason))
+
+    def _apply(self, judged: IdeaJudged) -> None:
+        self._step.events.append(judged)
+        advanced = judged.verdict == "advanced"
+        if kept := self.portfolio.kept.get(judged.idea):
+            kept = kept.model_copy(update={"verdict": judged.verdict, "trials": kept.trials + advanced})
+            self._update(kept=self.portfolio.kept | {kept.id: kept})
+        if not advanced and judged.verdict != "revived":
+            self._update(trials=tuple(trial for trial in self.portfolio.trials if trial.idea != judged.idea))
+
+    def _end_trials(self, reason: str) -> None:
+        for trial in self.portfolio.trials:
+            self._judge(trial.idea, "queued", reason)
+
+    def _change_version(self, version: Version, change: Any, summary: str, **details: Any) -> None:
         active = self.portfolio.active
         promotions = max(version.promotions, active.promotions)
         self._update(
@@ -163,8 +365,10 @@ class Learner:
                 version=active.number + 1,
                 context=hash_bytes(context),
                 summary=summary,
+                **details,
             )
         )
+        self._end_trials("The incumbent has changed, so its evidence starts again.")
 
     def _update(self, **changes: object) -> None:
         self.portfolio = self._step.portfolio = self.portfolio.model_copy(update=changes)

@@ -8,6 +8,7 @@ from ..domain.definition import ClassifierDefinition, CyclotronDefinition
 from ..domain.items import Partition, text_of
 from ..domain.labels import Row
 from ..domain.questions import Context
+from ..learning.selection import Selection
 from ..learning.training import MAX_ROWS, TrainingSet
 from .job import Job, Outcome
 from .services import Answers, Services
@@ -15,10 +16,15 @@ from .services import Answers, Services
 BACKFILL_ITEMS = 200
 
 
+async def serving_rows(definition: CyclotronDefinition, services: Services) -> list[Row]:
+    """The labels that a serving head is fitted on."""
+    development: list[Partition] = ["development"] if definition.learning.fit_on_development else []
+    return await services.rows(["training", *development], MAX_ROWS)
+
+
 async def refit(definition: CyclotronDefinition, job: Job, services: Services) -> Outcome:
     version = job.portfolio.active
-    development: list[Partition] = ["development"] if definition.learning.fit_on_development else []
-    rows = await services.rows(["training", *development], MAX_ROWS)
+    rows = await serving_rows(definition, services)
     if job.backfill:
         await services.answers(rows[-BACKFILL_ITEMS:], [version.context], ask=True)
     contexts = [version.context, version.stand_in] if version.stand_in else [version.context]
@@ -35,26 +41,28 @@ async def fit(
     rows: Sequence[Row],
     answers: Sequence[Answers],
     services: Services,
+    text: bool = True,
 ) -> bytes | None:
-    questions = classifier.questions(context)
+    """Without `text` the head reads the answers alone, which is far quicker to fit."""
+    questions, selection = classifier.questions(context), Selection(classifier)
     shown = set(questions[0].example_keys)
     descriptions = [
         f"{label} {context.criteria.get(label, '')}".replace("_", " ").strip() for label in classifier.labels
     ]
     training = TrainingSet(
         classes=len(classifier.labels),
-        positive=classifier.positive_indices,
+        positive=selection.positive,
         labels=[row.label.label for row in rows],
         weights=[1 / (row.label.propensity or 1) for row in rows],
         groups=[row.text_key for row in rows],
         widths=[len(question.labels) for question in questions],
         # An example was answered without itself, which is not the question that other items get.
         answers=[None if row.text_key in shown else answer for row, answer in zip(rows, answers, strict=True)],
-        texts=[text_of(row.state) for row in rows] if definition.learning.text_features else None,
-        embeddings=await services.embeddings(rows),
+        texts=[text_of(row.state) for row in rows] if text and definition.learning.text_features else None,
+        embeddings=await services.embeddings(rows) if text else None,
         descriptions=descriptions,
-        description_embeddings=await services.embed(descriptions),
-        objective="f1" if classifier.positive_labels else "accuracy",
+        description_embeddings=await services.embed(descriptions) if text else None,
+        objective=selection.objective,
         seed=definition.seed,
     )
     return await services.fit(training)

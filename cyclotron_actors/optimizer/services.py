@@ -59,3 +59,6 @@ class Services(Protocol):
 
     async def head(self, name: str) -> bytes:
         """A head that the job's portfolio, or a sibling's version, names."""
+
+    async def blob(self, name: str) -> bytes:
+        """A blob that the job's portfolio names."""

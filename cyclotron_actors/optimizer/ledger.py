@@ -1,0 +1,87 @@
+"""Builds the ledger and the feature bank from a classifier's events."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from ..domain.event_base import BaseEvent
+from ..domain.ideas import Change, Idea
+from ..domain.learning_events import GuidanceSet, IdeaJudged, IdeaProposed, IdeasMeasured
+from ..domain.ledger import BankedQuestion, ItemResult, Ledger, LedgerEntry, Measurements, OperatorResults
+from ..domain.questions import Context
+
+LEDGER_EVENTS = ("idea_proposed", "idea_judged", "ideas_measured", "optimizer_context")
+
+
+def build_ledger(labels: Sequence[str], events: Sequence[BaseEvent], blobs: Mapping[str, bytes]) -> Ledger:
+    """`blobs` holds all that the events name."""
+    ideas: dict[str, Idea] = {}
+    verdicts: defaultdict[str, list[IdeaJudged]] = defaultdict(list)
+    results: defaultdict[str, dict[str, ItemResult]] = defaultdict(dict)
+    for event in events:
+        if isinstance(event, IdeaProposed):
+            ideas[event.idea] = Idea.model_validate_json(blobs[event.blob])
+            queued = IdeaJudged(idea=event.idea, verdict="queued", reason="It was proposed.")
+            verdicts[event.idea].append(queued.model_copy(update=event.model_dump(include=set(BaseEvent.model_fields))))
+        elif isinstance(event, IdeaJudged):
+            verdicts[event.idea].append(event)
+        elif isinstance(event, IdeasMeasured):
+            measured = Measurements.model_validate_json(blobs[event.blob])
+            for idea_id, rows in measured.ideas.items():
+                for index, incumbent, idea, gain in rows:
+                    item, label = measured.items[index]
+                    named = {"label": labels[label], "incumbent": labels[incumbent], "idea": labels[idea]}
+                    results[idea_id][item] = ItemResult(item_id=item, phase=event.phase, gain=gain, **named)
+    entries = [
+        LedgerEntry(
+            id=key,
+            idea=idea,
+            verdict=verdicts[key][-1].verdict,
+            reason=verdicts[key][-1].reason,
+            verdicts=verdicts[key],
+            results=list(results[key].values()),
+        )
+        for key, idea in ideas.items()
+    ]
+    missed: defaultdict[str, list[bool]] = defaultdict(list)
+    reached = defaultdict(list)
+    for entry in entries:
+        reached[entry.idea.operator].append({judged.verdict for judged in entry.verdicts})
+        for result in entry.results:
+            missed[result.item_id].append(result.label not in (result.idea, result.incumbent))
+    return Ledger(
+        ideas=entries,
+        operators={
+            operator: OperatorResults(
+                proposed=len(all_verdicts),
+                advanced=sum(bool(own & {"advanced", "promoted"}) for own in all_verdicts),
+                promoted=sum("promoted" in own for own in all_verdicts),
+            )
+            for operator, all_verdicts in reached.items()
+        },
+        stubborn=[item for item, misses in missed.items() if len(misses) > 1 and all(misses)],
+        evaluation_context_exposed=any(isinstance(event, GuidanceSet) and event.exposed for event in events),
+    )
+
+
+def feature_bank(ledger: Ledger, configured: Context, serving: Context) -> list[BankedQuestion]:
+    """The config's supporting questions, and every one that was ever proposed on its own."""
+    bank = {}
+    for question in configured.supporting_questions:
+        key = Idea(change=Change(questions=(question,)), operator="add").id
+        bank[key] = BankedQuestion(
+            id=key, question=question, deployed=question in serving.supporting_questions, verdict=None
+        )
+    for entry in ledger.ideas:
+        if len(questions := entry.idea.change.questions) == 1:
+            screens = [judged for judged in entry.verdicts if judged.verdict in ("advanced", "screened_out")]
+            bank[entry.id] = BankedQuestion(
+                id=entry.id,
+                question=questions[0],
+                deployed=questions[0] in serving.supporting_questions,
+                verdict=entry.verdict,
+                parents=entry.idea.parents,
+                gains=[judged.gain for judged in screens if judged.gain is not None],
+            )
+    return list(bank.values())

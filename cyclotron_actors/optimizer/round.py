@@ -1,0 +1,174 @@
+"""A round: the stages that are due propose side by side, one backfill screens all their ideas, and the best go live."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ..domain.ideas import Idea
+from ..learning.evidence import Evidence
+from ..learning.training import MIN_ROWS
+from .briefing import Brief, gather_brief
+from .gate import conclude, freeze, promote
+from .portfolio import Trial, slots
+from .proposals import MIN_NOVELTY, enter, novelty, unusable
+from .refit import BACKFILL_ITEMS
+from .screening import WORTH_A_TRIAL, Screened, Window, stubborn
+from .stages import propose
+from .workbench import Workbench
+
+_MAX_IDEAS, _MAX_IDEAS_APART = 24, 3
+"""In one screen: where they share a request, and where each needs its own."""
+_PER_STAGE = 2
+"""A stage's ideas are much alike, and every trial raises the thresholds of later ones."""
+_REVIVALS = 2
+_EARLY_LABELS = 300
+"""After this many labels even a first rubric faces the gate, since by then there is something to lose."""
+_EXPLICIT = ("person", "group", "ablation")
+
+
+async def run_round(bench: Workbench) -> None:
+    brief = await gather_brief(bench.definition, bench.job, bench.services)
+    ideas = await _candidates(bench, brief, await propose(bench, brief))
+    if not ideas:
+        return
+    settings = bench.settings
+    forward = settings.promotion == "evidence" and (
+        bench.shares_requests if settings.shadows is None else settings.shadows > 0
+    )
+    # The rest of the grant is for development labels, which are all the evidence that some trials get.
+    requests = int(bench.requests_left * (0.75 if forward else 0.5))
+    window = Window(bench, brief.rows[-BACKFILL_ITEMS:])
+    screened = await window.screen(ideas, requests if requests >= MIN_ROWS else 0)
+    bench.outcome.stubborn = stubborn(screened)
+    for one in screened:
+        found = {"screened_at": bench.job.count, "gain": one.gain, "fixed": tuple(r.label.seq for r in one.fixed[-12:])}
+        kept = bench.outcome.kept.get(one.id) or bench.portfolio.kept[one.id]
+        bench.outcome.kept[one.id] = kept.model_copy(update=found)
+
+    if first := next((one for one in screened if _is_first_rubric(bench, one)), None):
+        reason = f"It is the first rubric, and not measurably worse than none. {first.finding}."
+        await promote(bench, first.id, reason, provisional=True, labels=len(first.results), gain=first.gain)
+        screened.remove(first)
+        if bench.outcome.promoted:
+            for one in screened:
+                bench.judge(one.id, "screened_out", f"A first rubric was adopted. {one.finding}.", gain=one.gain)
+            return
+    trials = await _open_trials(bench, window, screened, forward, Counter(row.label.label for row in brief.rows))
+    development = await bench.services.rows(["development"], BACKFILL_ITEMS)
+    if contexts := [trial.change.apply(bench.incumbent) for trial in trials if trial.frozen and not trial.later_only]:
+        await bench.ask([row for row in development if row.label.propensity], [bench.incumbent, *contexts])
+    await conclude(bench, trials, development)
+
+
+async def _candidates(bench: Workbench, brief: Brief, proposed: Sequence[Idea]) -> dict[str, Idea]:
+    """What was queued, what is new, and a few earlier losers, now that there are more labels."""
+    kept, outcome = bench.portfolio.kept, bench.outcome
+    ideas = {one.id: brief.history[one.id] for one in kept.values() if one.waiting}
+    rubrics = [bench.incumbent.rubric, *(idea.change.rubric or "" for idea in brief.history.values())]
+
+    def may_return(idea_id: str, growth: float) -> bool:
+        one = kept[idea_id]
+        return one.verdict in ("screened_out", "retired") and bench.job.count >= one.screened_at * growth
+
+    def revive(idea_id: str, reason: str) -> None:
+        if idea_id not in ideas and not unusable(brief.history[idea_id].change, brief):
+            ideas[idea_id] = brief.history[idea_id]
+            bench.judge(idea_id, "revived", reason)
+
+    for idea in proposed:
+        if (idea_id := idea.id) in kept:
+            if may_return(idea_id, 1.25 + kept[idea_id].trials):
+                revive(idea_id, "It was proposed again.")
+        elif idea_id not in ideas:
+            outcome.kept[idea_id], event = enter(idea, bench.classifier.id, outcome.blobs)
+            outcome.events.append(event)
+            ideas[idea_id] = idea
+            if idea.operator == "bold" and (new := novelty(idea.change.rubric or "", rubrics)) < MIN_NOVELTY:
+                reason = (
+                    f"A bold rubric must differ from every earlier one by {MIN_NOVELTY}, and it differs by {new:.2f}."
+                )
+                bench.judge(idea_id, "screened_out", reason)
+                del ideas[idea_id]
+            rubrics.append(idea.change.rubric or "")
+    losers = [
+        one
+        for one in kept.values()
+        if one.stage in bench.job.stages and one.screened_at and may_return(one.id, 2 << one.trials)
+    ]
+    for one in sorted(losers, key=lambda one: -(one.gain or 0.0))[: _REVIVALS * bench.shares_requests]:
+        revive(one.id, f"The labels have grown from {one.screened_at} to {bench.job.count}.")
+
+    most, usable = _MAX_IDEAS if bench.shares_requests else _MAX_IDEAS_APART, {}
+    for idea_id, idea in sorted(ideas.items(), key=lambda pair: pair[1].operator not in _EXPLICIT):
+        if fault := unusable(idea.change, brief):
+            bench.judge(idea_id, "screened_out", f"It does not apply to this version: {fault}.")
+        elif len(usable) < most:
+            usable[idea_id] = idea
+        elif idea.operator not in _EXPLICIT:
+            bench.judge(idea_id, "screened_out", f"One screen takes {most} ideas.")
+    return usable
+
+
+def _is_first_rubric(bench: Workbench, one: Screened) -> bool:
+    incumbent, change = bench.incumbent, one.idea.change
+    untouched = not incumbent.rubric and "rubric" not in bench.portfolio.active.ideas
+    if not (untouched and change.rubric and bench.job.count <= _EARLY_LABELS and bench.portfolio.active.number == 1):
+        return False
+    # What a person wrote is only ever replaced on evidence.
+    keeps_criteria = all(one.context.criteria.get(label) == said for label, said in incumbent.criteria.items())
+    # Mined words are chosen to fit the training labels, so they must at least do that.
+    plausible = bench.settings.uses_llm or one.idea.operator == "person" or (one.gain or 0) >= WORTH_A_TRIAL
+    return keeps_criteria and plausible and bool(one.results) and not one.measurably_worse
+
+
+async def _open_trials(
+    bench: Workbench, window: Window, screened: Sequence[Screened], forward: bool, counts: Counter[int]
+) -> list[Trial]:
+    portfolio, selection = bench.portfolio, bench.selection
+    free = slots(bench.definition) - sum(trial.promising for trial in portfolio.trials)
+    free = free if bench.shares_requests or forward else min(free, 1)
+    budget = portfolio.budget.model_copy(update={"alpha": bench.settings.alpha})
+    blank = Evidence()
+    if selection.policy.evaluation_weighting == "equal_class":
+        blank = Evidence.balanced([counts[index] for index in range(len(selection.labels))])
+    answered = any(one.results for one in screened)
+    chosen: list[Screened] = []
+    trials: list[Trial] = []
+    for one in sorted(screened, key=lambda one: one.idea.operator != "person"):
+        by_person, fault, frozen = one.idea.operator == "person", None, None
+        if answered and not any(one.answers):
+            fault = "The decision model refused its requests."
+        elif one.measurably_worse if by_person else one.gain is not None and one.gain < WORTH_A_TRIAL:
+            fault = f"{one.finding}."
+        elif by_person and len(chosen) >= free:
+            continue  # It stays queued until a slot is free.
+        elif not by_person and any([await window.is_redundant(one, stronger) for stronger in chosen]):
+            fault = f"It adds nothing to a stronger question. {one.finding}."
+        elif len(chosen) >= free or (
+            not by_person and sum(other.idea.stage == one.idea.stage for other in chosen) >= _PER_STAGE
+        ):
+            fault = f"Other ideas were ahead. {one.finding}."
+        elif (frozen := await freeze(bench, one.context)) and frozen[1] < WORTH_A_TRIAL and not by_person:
+            fault = f"The head already learns as much from the items' text. {one.finding}."
+        if fault:
+            bench.judge(one.id, "screened_out", fault, labels=len(one.results), gain=one.gain)
+            continue
+        threshold, budget = budget.spend()
+        chosen.append(one)
+        trials.append(
+            Trial(
+                idea=one.id,
+                change=one.idea.change,
+                threshold=threshold,
+                chosen_at=bench.job.labels,
+                later_only=(by_person or portfolio.exposed) and bench.settings.promotion == "evidence",
+                forward=forward,
+                frozen=frozen[:1] if frozen else (),
+                answered=frozen[0].answered if frozen else len(one.results),
+                evidence=blank,
+            )
+        )
+        bench.judge(one.id, "advanced", f"{one.finding}.", labels=len(one.results), gain=one.gain)
+    bench.outcome.budget = budget
+    return trials

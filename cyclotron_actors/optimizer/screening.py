@@ -1,0 +1,105 @@
+"""Ranks ideas on a matched window of training labels, out of fold. This chooses what to test, and proves nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import sqrt
+from statistics import fmean, stdev
+
+from ..domain.ideas import Idea
+from ..domain.labels import Row
+from ..domain.questions import Context
+from ..learning.selection import Scored
+from .services import Answers
+from .workbench import Workbench, held_out_loss, score
+
+WORTH_A_TRIAL = 0.003
+"""The least fall in log loss that earns an idea a share of the error budget."""
+
+
+@dataclass(slots=True)
+class Screened:
+    """One idea on the window."""
+
+    id: str
+    idea: Idea
+    context: Context
+    answers: list[Answers]
+    results: list[tuple[Row, Scored]]
+    gain: float | None
+    """The fall in log loss out of fold, from the incumbent's answers to the idea's. None with too few labels."""
+
+    @property
+    def fixed(self) -> list[Row]:
+        return [row for row, scored in self.results if scored.idea == scored.truth != scored.incumbent]
+
+    @property
+    def measurably_worse(self) -> bool:
+        """By a one-sided paired test of Brier scores at 5%."""
+        losses = [scored.idea_brier - scored.incumbent_brier for _, scored in self.results]
+        return len(losses) > 1 and fmean(losses) > 1.645 * stdev(losses) / sqrt(len(losses)) + 1e-9
+
+    @property
+    def finding(self) -> str:
+        if self.gain is None:
+            return "There were too few labels to screen it"
+        broke = sum(scored.incumbent == scored.truth != scored.idea for _, scored in self.results)
+        return (
+            f"On {len(self.results)} training labels it fixed {len(self.fixed)} and broke {broke}, "
+            f"and log loss out of fold {'fell' if self.gain > 0 else 'rose'} by {abs(self.gain):.3f}"
+        )
+
+
+class Window:
+    """The training labels on which the incumbent and all of a round's ideas were asked, in one request per item."""
+
+    def __init__(self, bench: Workbench, rows: Sequence[Row]) -> None:
+        self._bench, self._rows = bench, rows
+        self._incumbent: list[Answers] = []
+
+    async def screen(self, ideas: dict[str, Idea], requests: int) -> list[Screened]:
+        """Best first."""
+        bench = self._bench
+        contexts = [idea.change.apply(bench.incumbent) for idea in ideas.values()]
+        self._incumbent, *answers = await bench.ask(self._rows, [bench.incumbent, *contexts], requests)
+        screened = [
+            await self._measure(idea_id, idea, context, given)
+            for (idea_id, idea), context, given in zip(ideas.items(), contexts, answers, strict=True)
+        ]
+        bench.record("screen", {one.id: one.results for one in screened})
+        return sorted(screened, key=lambda one: -(one.gain or 0.0))
+
+    async def _measure(self, idea_id: str, idea: Idea, context: Context, answers: list[Answers]) -> Screened:
+        bench = self._bench
+        matched = bench.matched(self._rows, context, self._incumbent, answers)
+        rows, sides = [self._rows[index] for index in matched], (self._incumbent, answers)
+        old = await bench.fit(bench.incumbent, self._rows, self._incumbent, matched, text=False)
+        new = await bench.fit(context, self._rows, answers, matched, text=False)
+        predictions = [
+            await bench.predict(head, rows, [side[index] for index in matched])
+            for head, side in zip((old, new), sides, strict=True)
+        ]
+        results = list(zip(rows, score(rows, *predictions), strict=True))
+        gain = round(held_out_loss(old) - held_out_loss(new), 4) if old and new else None
+        return Screened(idea_id, idea, context, answers, results, gain)
+
+    async def is_redundant(self, weaker: Screened, stronger: Screened) -> bool:
+        """Whether a new supporting question tells the head nothing once it has a stronger one."""
+        bench, known = self._bench, len(self._bench.incumbent.supporting_questions)
+        if not all(one.idea.operator in ("add", "element") and one.gain for one in (weaker, stronger)):
+            return False
+        questions = (*stronger.context.supporting_questions, *weaker.context.supporting_questions[known:])
+        together = stronger.context.model_copy(update={"supporting_questions": questions})
+        answers = [a and b and a + b[1 + known :] for a, b in zip(stronger.answers, weaker.answers, strict=True)]
+        matched = bench.matched(self._rows, together, self._incumbent, answers)
+        alone = await bench.fit(stronger.context, self._rows, stronger.answers, matched, text=False)
+        both = await bench.fit(together, self._rows, answers, matched, text=False)
+        return bool(alone and both and held_out_loss(alone) - held_out_loss(both) < WORTH_A_TRIAL)
+
+
+def stubborn(screened: Sequence[Screened], limit: int = 24) -> tuple[int, ...]:
+    """The newest labels that the incumbent and every idea got wrong."""
+    results = [(row.label.seq, scored) for one in screened for row, scored in one.results]
+    solved = {seq for seq, scored in results if scored.truth in (scored.incumbent, scored.idea)}
+    return tuple(sorted({seq for seq, _ in results} - solved)[-limit:])

@@ -1,0 +1,151 @@
+"""The tools of one round or evidence job: asking within its grant, fitting and scoring heads, and noting results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ..domain.definition import CyclotronDefinition
+from ..domain.ideas import Idea, Verdict
+from ..domain.items import text_key, text_of
+from ..domain.labels import Row
+from ..domain.learning_events import IdeaJudged, IdeasMeasured
+from ..domain.ledger import Measurements
+from ..domain.questions import Context
+from ..domain.record import hash_bytes
+from ..learning.blocks import Floats, Indices
+from ..learning.evidence import brier
+from ..learning.head import Head, raw_probabilities
+from ..learning.selection import Scored, Selection
+from ..learning.text import text_features
+from .job import Job, Outcome
+from .refit import fit
+from .services import Answers, Services
+
+FROZEN_ROWS = 1_000
+"""The newest training labels that a round reads, and that frozen heads are fitted on."""
+
+
+class Predictions(NamedTuple):
+    probabilities: Floats
+    choices: Indices
+
+
+class Workbench:
+    def __init__(self, definition: CyclotronDefinition, job: Job, services: Services) -> None:
+        self.definition, self.job, self.services = definition, job, services
+        self.settings, self.portfolio = definition.optimizer, job.portfolio
+        self.classifier = definition.classifier(job.classifier)
+        self.selection = Selection(self.classifier)
+        self.incumbent = job.portfolio.active.context
+        self.outcome = Outcome()
+        model = definition.model
+        self.shares_requests = services.independent_questions and model.provider != "chat" and model.max_questions != 1
+        """Whether one more idea adds no request."""
+        self._fits: dict[tuple[object, ...], bytes | None] = {}
+
+    @property
+    def requests_left(self) -> int:
+        return self.job.requests - self.outcome.requests
+
+    async def ask(
+        self,
+        rows: Sequence[Row],
+        contexts: Sequence[Context],
+        limit: int | None = None,
+        rode: Callable[[Row], bool] = lambda row: False,
+    ) -> list[list[Answers]]:
+        """Each context's answers, paying for missing ones from the newest row back, up to `limit` and the grant.
+
+        A row on which these questions `rode` is in the cache, and costs nothing.
+        """
+        answers = await self.services.answers(rows, contexts, ask=False)
+        left, chosen = self.requests_left if limit is None else min(limit, self.requests_left), []
+        for index in reversed(range(len(rows))):
+            missing = sum(side[index] is None for side in answers)
+            price = min(missing, int(not rode(rows[index]))) if self.shares_requests else missing
+            if missing and price <= max(left, 0):
+                left -= price
+                self.outcome.requests += price
+                chosen.append(index)
+        if chosen:
+            asked = await self.services.answers([rows[index] for index in chosen], contexts, ask=True)
+            for side, found in zip(answers, asked, strict=True):
+                for index, answer in zip(chosen, found, strict=True):
+                    side[index] = answer or side[index]
+        return answers
+
+    def matched(
+        self, rows: Sequence[Row], context: Context, incumbent: Sequence[Answers], idea: Sequence[Answers]
+    ) -> list[int]:
+        """The rows that both sides answered, and that neither shows as an example."""
+        shown = {text_key(example.values) for example in (*self.incumbent.examples, *context.examples)}
+        return [i for i, row in enumerate(rows) if incumbent[i] and idea[i] and row.text_key not in shown]
+
+    async def fit(
+        self, context: Context, rows: Sequence[Row], answers: Sequence[Answers], only: Sequence[int], text: bool
+    ) -> bytes | None:
+        """A head that reads the answers of the rows at `only`. Several ideas often need the same incumbent's."""
+        key = (context.fingerprint, text, len(rows), *(rows[index].label.seq for index in only))
+        if key not in self._fits:
+            used = set(only)
+            given = [answer if index in used else None for index, answer in enumerate(answers)]
+            self._fits[key] = await fit(self.definition, self.classifier, context, rows, given, self.services, text)
+        return self._fits[key]
+
+    async def predict(
+        self, head: bytes | None, rows: Sequence[Row], answers: Sequence[Answers], classes: int | None = None
+    ) -> Predictions:
+        """For rows that were all answered. Without a head, the raw answer speaks."""
+        given = [answer for answer in answers if answer]
+        if head is None or not rows:
+            raw = raw_probabilities([answer[0] for answer in given], classes or len(self.classifier.labels))
+            return Predictions(raw, raw.argmax(axis=1))
+        fitted = Head.from_bytes(head)
+        texts = [text_of(row.state) for row in rows] if fitted.uses_ngrams else None
+        embeddings = await self.services.embeddings(rows) if fitted.uses_embeddings else None
+        probabilities = fitted.predict(given, text_features(texts, embeddings))
+        return Predictions(probabilities, fitted.choose(probabilities))
+
+    async def idea(self, idea_id: str) -> Idea:
+        name = (self.outcome.kept.get(idea_id) or self.portfolio.kept[idea_id]).blob
+        return Idea.model_validate_json(self.outcome.blobs.get(name) or await self.services.blob(name))
+
+    def judge(self, idea_id: str, verdict: Verdict, reason: str, **figures: Any) -> None:
+        judged = IdeaJudged(classifier=self.classifier.id, idea=idea_id, verdict=verdict, reason=reason, **figures)
+        self.outcome.verdicts.append(judged)
+        self.outcome.changes_questions = True
+
+    def record(self, phase: Literal["screen", "evidence"], results: Mapping[str, Sequence[tuple[Row, Scored]]]) -> None:
+        """Put each idea's results in the ledger, item by item."""
+        if not any(results.values()):
+            return
+        items = {row.item_id: row.label.label for scored in results.values() for row, _ in scored}
+        place = {item: index for index, item in enumerate(items)}
+        ideas = {
+            idea: [
+                (place[row.item_id], s.incumbent, s.idea, round(s.incumbent_brier - s.idea_brier, 3)) for row, s in on
+            ]
+            for idea, on in results.items()
+        }
+        data = Measurements(items=list(items.items()), ideas=ideas).model_dump_json().encode()
+        self.outcome.blobs[name := hash_bytes(data)] = data
+        self.outcome.events.append(
+            IdeasMeasured(classifier=self.classifier.id, phase=phase, blob=name, requests=self.outcome.requests)
+        )
+
+
+def score(rows: Sequence[Row], incumbent: Predictions, idea: Predictions) -> list[Scored]:
+    truth = np.array([row.label.label for row in rows], np.intp)
+    weights = np.array([1 / (row.label.propensity or 1) for row in rows])
+    briers = (brier(incumbent.probabilities, truth), brier(idea.probabilities, truth))
+    return list(
+        map(Scored, *(column.tolist() for column in (truth, incumbent.choices, idea.choices, weights, *briers)))
+    )
+
+
+def held_out_loss(head: bytes) -> float:
+    """A head's log loss out of fold, on the rows whose answers it read."""
+    return float(Head.from_bytes(head).summary["out_of_fold"]["head"]["log_loss"] or 0.0)
