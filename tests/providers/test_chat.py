@@ -1,3 +1,5 @@
+import socket
+
 import orjson
 import pytest
 from aiohttp import web
@@ -6,6 +8,21 @@ from cyclotron_actors.domain.errors import AttemptFailed, ProviderDown, RequestR
 from cyclotron_actors.domain.questions import Spend
 from tests.support.model_servers import chat_reply, recording_server
 from tests.support.questions import PLAIN, RICH, STATE, answers_of, with_labels
+
+
+@pytest.fixture(autouse=True)
+def _no_other_host_is_looked_up(monkeypatch):
+    refused, look_up = [], socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **options):
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            refused.append(host)
+            raise socket.gaierror(host)
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    yield
+    assert refused == []
 
 
 @pytest.fixture
