@@ -43,13 +43,14 @@ class WordTable:
 
         A word must pass a G-test corrected for the size of the vocabulary, so labels that are noise yield few.
         """
-        chosen, among = [], among.copy()
+        chosen: list[str] = []
+        among = among.copy()
         while len(chosen) < limit and self.words and (inside := among & wanted).any() and (among & ~wanted).any():
             hits, seen = self.holds[inside].sum(axis=0), self.holds[among].sum(axis=0)
             positives, total = int(inside.sum()), int(among.sum())
             gain = _entropy(positives, total) - _entropy(hits, seen) - _entropy(positives - hits, total - seen)
             gain[(hits < 2) | (hits * total <= seen * positives)] = 0
-            if gain[best := int(gain.argmax())] < log(max(np.count_nonzero(seen > 1), 20)):
+            if gain[best := int(gain.argmax())] < log(max(int((seen > 1).sum()), 20)):
                 break
             chosen.append(self.words[best])
             among &= ~self.holds[:, best]

@@ -56,7 +56,7 @@ async def conclude(bench: Workbench, trials: Sequence[Trial], rows: Sequence[Row
         evidence = trial.evidence
         figures = {"labels": evidence.count, "gain": round(evidence.gain, 4), "e_value": round(evidence.e_value, 2)}
         if won and not bench.outcome.promoted:
-            await promote(bench, trial.idea, reason, **figures)
+            await promote(bench, trial.idea, reason, False, **figures)
         elif won is False:
             bench.judge(trial.idea, "retired", reason, **figures)
         else:
@@ -151,7 +151,7 @@ async def _refreeze(bench: Workbench, trial: Trial) -> Trial:
     return (trial if trial.frozen else trial.unscored()).model_copy(update={"frozen": (*trial.frozen, pair)})
 
 
-async def promote(bench: Workbench, idea_id: str, reason: str, provisional: bool = False, **figures: object) -> None:
+async def promote(bench: Workbench, idea_id: str, reason: str, provisional: bool, **figures: object) -> None:
     """Make the idea the next version, with a head to serve, unless the sibling policy refuses."""
     idea, active = await bench.idea(idea_id), bench.portfolio.active
     context = idea.change.apply(bench.incumbent)

@@ -28,18 +28,19 @@ Give up to four ideas, one for each operator that applies:
 - mutate: a careful revision of the current rubric, or the first rubric if there is none.
 - bold: a structurally different rubric, which shares little wording with any earlier one.
 - target: a revision aimed at the items marked `stubborn`, in every direction of error.
-- combine: a merger of the two earlier ideas that `combine` names, with their ids as `parents`. Skip it if that is empty.
+- combine: a merger of the two earlier ideas that `combine` names, with their ids as `parents`, if it names any.
 Build on the causes under `diagnosis`, if any. Keep a rubric under 300 words, in short sentences that each name the
 label that they argue for. `criteria` is optional, and replaces those of the labels that it names.{_IDEAS}""",
     "examples": f"""Task: examples{_COMMON}
-{{"ideas": [{{"examples": ["t1", "t2"], "rationale": "..."}}, {{"swap": {{"out": "e0", "in": "t3"}}, "rationale": "..."}}]}}
+{{"ideas": [{{"examples": ["t1", "t2"], "rationale": "..."}},
+{{"swap": {{"out": "e0", "in": "t3"}}, "rationale": "..."}}]}}
 
 Each idea has either `examples`, a whole list of at most `max_examples` refs, or one `swap`. While the classifier has no
 examples, give up to three lists: short, clear items that cover the labels and show where the line between them runs.
 Once it has some, give up to eight swaps, each replacing an example with an item of the same label.{_IDEAS}""",
     "questions": f"""Task: questions{_COMMON}
-{{"ideas": [{{"question": {{"name": "short_name", "instructions": "Is ...?", "labels": ["yes", "no"], "criteria": {{}}}},
-"rationale": "...", "cites": ["t1"]}}, {{"remove": "name", "rationale": "..."}},
+{{"ideas": [{{"question": {{"name": "short_name", "instructions": "Is ...?", "labels": ["yes", "no"],
+"criteria": {{}}}}, "rationale": "...", "cites": ["t1"]}}, {{"remove": "name", "rationale": "..."}},
 {{"current_datetime": true, "rationale": "..."}}]}}
 
 Give up to six ideas, each with exactly one of `question`, `remove` and `current_datetime`. A question asks about one
@@ -55,7 +56,8 @@ The items with `wrongly_predicted` all show one kind of mistake. The others are 
 correctly. Give up to three root causes. For each, quote exact words from at least two of the mistaken items or their
 explanations.""",
     "reconcile": f"""Task: reconcile{_COMMON}
-{{"causes": [{{"cause": "...", "evidence": [{{"ref": "t1", "quote": "exact words"}}], "patch": "...", "element": "...?"}}]}}
+{{"causes": [{{"cause": "...", "evidence": [{{"ref": "t1", "quote": "exact words"}}],
+"patch": "...", "element": "...?"}}]}}
 
 Under `analyses` are the root causes that two analysts found in separate samples of one kind of mistake. Merge those
 that agree, drop those that the items do not bear out, and give up to three. For each, quote exact words from at least

@@ -99,7 +99,8 @@ async def _candidates(bench: Workbench, brief: Brief, proposed: Sequence[Idea]) 
     for one in sorted(losers, key=lambda one: -(one.gain or 0.0))[: _REVIVALS * bench.shares_requests]:
         revive(one.id, f"The labels have grown from {one.screened_at} to {bench.job.count}.")
 
-    most, usable = _MAX_IDEAS if bench.shares_requests else _MAX_IDEAS_APART, {}
+    most = _MAX_IDEAS if bench.shares_requests else _MAX_IDEAS_APART
+    usable: dict[str, Idea] = {}
     for idea_id, idea in sorted(ideas.items(), key=lambda pair: pair[1].operator not in _EXPLICIT):
         if fault := unusable(idea.change, brief):
             bench.judge(idea_id, "screened_out", f"It does not apply to this version: {fault}.")

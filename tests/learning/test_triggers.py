@@ -1,0 +1,53 @@
+import random
+
+from cyclotron_actors.domain.labels import Label
+from cyclotron_actors.domain.optimizer_settings import OptimizerSettings
+from cyclotron_actors.learning.triggers import Triggers, allowance
+
+SETTINGS = OptimizerSettings()
+
+
+def label(truth, predicted, propensity=1.0):
+    return Label(0, 0, truth, predicted, 0.9, 1, "training", propensity, None)
+
+
+def firings(labels, stage="rubric"):
+    triggers, fired = Triggers(), []
+    for count, one in enumerate(labels, 1):
+        triggers.observe(one)
+        if (check := triggers.check(SETTINGS, stage)).due:
+            triggers.ran(stage)
+            fired.append((count, check.cause))
+    return fired
+
+
+def test_each_run_that_brings_nothing_doubles_the_wait():
+    fired = firings(label(index % 2, 0) for index in range(200))
+    assert fired == [(count, "transitions") for count in (12, 36, 84, 180)]
+
+
+def test_the_count_backs_up_transitions_when_a_class_is_rare():
+    assert firings([label(0, 0)] * 30) == [(24, "count")]
+    assert firings([label(0, 1)] * 12) == [(12, "errors")]
+
+
+def test_a_surge_of_errors_ends_the_back_off_and_a_steady_rate_does_not():
+    chance, triggers = random.Random(0), Triggers()
+    assert not any(triggers.observe(label(0, int(chance.random() < 0.1))) for _ in range(3000))
+    triggers.ran("rubric")
+    assert any(triggers.observe(label(0, int(chance.random() < 0.6))) for _ in range(60))
+    assert triggers.since["rubric"].runs == 0
+
+
+def test_aiming_reviews_at_doubtful_items_is_no_surge():
+    chance, triggers = random.Random(1), Triggers()
+    for index in range(8000):
+        doubtful = chance.random() < 0.15
+        propensity = 1.0 if doubtful or index < 1000 else 0.1
+        if chance.random() < propensity:
+            assert not triggers.observe(label(0, int(chance.random() < (0.45 if doubtful else 0.04)), propensity))
+
+
+def test_the_allowance_bounds_requests_per_item():
+    assert allowance(SETTINGS, 1_200) < 0.8 * 1_200
+    assert allowance(SETTINGS, 10_000) < 0.2 * 10_000
