@@ -42,8 +42,10 @@ def cell_value(cell: object) -> Any:
     """A cell as text, as a CSV file would hold it, or None if it is empty. Lists and objects stay as they are."""
     if isinstance(cell, str):
         return cell if cell and not cell.isspace() else None
-    if cell is None or isinstance(cell, list | dict | bytes):
+    if cell is None or isinstance(cell, list | dict):
         return cell
+    if isinstance(cell, bytes):
+        return cell_value(cell.decode())
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, float | Decimal):

@@ -81,7 +81,7 @@ def _require_state(item: LabeledItem, definition: CyclotronDefinition, columns: 
     except InvalidInput as error:
         if columns.value_names.keys().isdisjoint(definition.fields or ()):
             _require_fields(definition, columns)
-        raise Fault(f"{error}; fill in the row or remove it") from None
+        raise Fault(f"{error}; fill in its text or remove it") from None
 
 
 def _require_fields(definition: CyclotronDefinition, columns: Columns) -> None:

@@ -17,6 +17,8 @@ Parts = dict[str, Any]
 Plan = dict[str, list[tuple[str, str]]]
 """For each part of an item, its columns and the names that they get there."""
 
+ONLY_FIELDS = "or list what the model may see under `fields` in the config"
+
 _OBJECTS = ("values", "labels", "explanations")
 _NESTED = {name_key(name): name for name in ("id", *_OBJECTS, "arrived_at", "propensity")}
 
@@ -40,7 +42,8 @@ class Columns:
 
     def split(self, row: dict[str, Any]) -> Parts | None:
         """None for a row that holds nothing."""
-        top = self._renamed("row", row) if dict in map(type, row.values()) else {}
+        has_objects = type(row.get("values")) is dict or dict in map(type, row.values())
+        top = self._renamed("row", row) if has_objects else {}
         if type(top.get("values")) is dict:
             return self._split_nested(top)
         for part in _OBJECTS[1:]:
@@ -51,7 +54,10 @@ class Columns:
     def _split_nested(self, parts: Parts) -> Parts:
         values = self._renamed("values", parts["values"])
         # A table cannot tell empty text from none, and the same item must get the same key in either form.
-        parts["values"] = {name: v for name, v in values.items() if type(v) is not str or (v and not v.isspace())}
+        for name, value in values.items():
+            if type(value) is str and (not value or value.isspace()):
+                values[name] = None
+        parts["values"] = values
         for part, read in (("labels", self._labels), ("explanations", _texts)):
             if type(given := parts.pop(part, None)) is dict:
                 parts[part] = read(self._renamed(part, given))
@@ -99,6 +105,9 @@ class Columns:
                 if meant := nearest(key, absent):
                     raise Fault(f"unknown key; did you mean {meant!r}?", column=key)
         if part == "values":
+            for key in () if self._fields else written:
+                if _find(self._ids, key) or _find(self._explained, key):
+                    raise Fault(f'the model would see this; move it out of "values", {ONLY_FIELDS}', column=key)
             self._note_values(names, in_table=False)
         return None if tuple(names) == tuple(names.values()) == written else names
 
@@ -133,11 +142,8 @@ class Columns:
         slip = nearest(key, absent)
         if slip or EXPLANATION[1:] in key:
             meant = absent[slip] if slip else next(iter(self._ids.values())) + EXPLANATION
-            raise Fault(
-                f"the model would see this column, but it looks like {meant!r}; "
-                "rename it, or list what the model may see under `fields` in the config",
-                column=column,
-            )
+            cause = f"the model would see this column, but it looks like {meant!r}"
+            raise Fault(f"{cause}; rename it, {ONLY_FIELDS}", column=column)
 
     def _note_values(self, names: Iterable[str], in_table: bool) -> None:
         self.value_names |= dict.fromkeys(names, in_table)

@@ -126,7 +126,8 @@ def _is_few_words(column: _Column) -> bool:
 def _holds_labels(column: _Column) -> bool:
     labels = column.labels
     are_measures = len(labels) > 10 and not any(character.isalpha() for character in "".join(labels))
-    return len(labels) > 1 and (_repeats(column) or len(labels) == 2) and not are_measures
+    is_pair = len(labels) == 2 and not column.is_prose
+    return len(labels) > 1 and (_repeats(column) or is_pair) and not are_measures
 
 
 def _classifier(name: str, labels: list[str]) -> list[str]:

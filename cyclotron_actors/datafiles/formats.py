@@ -22,9 +22,7 @@ from ..domain.errors import MissingExtra
 from ..domain.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_NESTING, MAX_WORKBOOK_BYTES
 from .cells import unguard_formula
 from .faults import Fault
-from .header import HEAD_ROWS, Cells, Row, find_header, named_rows
-
-_NOT_UTF8 = "this is not UTF-8 text; save it as UTF-8 (in a spreadsheet: CSV UTF-8, or XLSX)"
+from .header import HEAD_ROWS, Cells, Row, find_header, named_rows, require_distinct
 
 
 def read_rows(path: Path, definition: CyclotronDefinition | None) -> Iterator[Row]:
@@ -38,8 +36,6 @@ def read_rows(path: Path, definition: CyclotronDefinition | None) -> Iterator[Ro
         raise Fault(f"this is not a whole gzip file ({error}); compress or download it again") from None
     except OSError as error:
         raise Fault(f"{error.strerror or error}; check the path") from None
-    except UnicodeDecodeError:
-        raise Fault(_NOT_UTF8) from None
 
 
 def _lines(path: Path, mode: str, **text: str) -> Iterator[Any]:
@@ -88,8 +84,11 @@ def _delimited(path: Path, definition: CyclotronDefinition | None, usual: str) -
         return header.known if header else 0, count if width > 1 else 0
 
     delimiter = max(usual + ",;\t|", key=fit)
+    rows = _cells(whole, delimiter)
     if header := find_header(_sample(head, delimiter), definition):
-        yield from named_rows(_cells(whole, delimiter), header)
+        yield from named_rows(rows, header)
+    elif late := next((number for number, cells in rows if "".join(cells).strip()), None):
+        raise Fault(f"the header must be in the first {HEAD_ROWS} lines; remove the lines above it", late)
 
 
 def _sample(head: list[str], delimiter: str) -> list[Cells]:
@@ -120,7 +119,7 @@ def _limit_columns(count: int, number: int | None = None) -> None:
 
 def _workbook(path: Path, definition: CyclotronDefinition | None) -> Iterator[Row]:
     try:
-        from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+        from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
     except ImportError:
         raise MissingExtra.named("tables", f"{path}: reading XLSX") from None
     try:
@@ -129,22 +128,32 @@ def _workbook(path: Path, definition: CyclotronDefinition | None) -> Iterator[Ro
                 raise Fault(f"unpacked, this is over the limit of {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
         with CalamineWorkbook.from_path(path) as workbook:
             visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            sheets = [sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height]
+            sheets = [
+                sheet for name in visible if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).height
+            ]
     except (zipfile.BadZipFile, CalamineError) as error:
         raise Fault(f"this is not a readable workbook ({error}); save it again as XLSX, with no password") from None
-    heads = [(sheet, list(enumerate(islice(sheet.iter_rows(), HEAD_ROWS), 1))) for sheet in sheets]
+
+    def rows_of(sheet: CalamineSheet) -> Iterator[Cells]:
+        """A failed formula reads as it would in CSV, not as an empty cell."""
+        rows: Iterable[Any] = sheet.iter_rows(preserve_errors=True)
+        for number, cells in enumerate(rows, 1):
+            _limit_columns(len(cells))
+            yield number, [cell.value if isinstance(cell, CellError) else cell for cell in cells]
+
+    heads = [(sheet, list(islice(rows_of(sheet), HEAD_ROWS))) for sheet in sheets]
     tables = [(sheet, header) for sheet, head in heads if (header := find_header(head, definition))]
     best = [(sheet, header) for sheet, header in tables if header.known == max(other.known for _, other in tables)]
     if len(best) > 1:
         names = ", ".join(repr(sheet.name) for sheet, _ in best)
         raise Fault(f"the sheets {names} could each be the data; keep one, and hide or remove the others")
     for sheet, header in best:
-        yield from named_rows(enumerate(sheet.iter_rows(), 1), header)
+        yield from named_rows(rows_of(sheet), header)
 
 
 def _parquet(path: Path, definition: CyclotronDefinition | None) -> Iterator[Row]:
     try:
-        from pyarrow import ArrowException, parquet
+        from pyarrow import ArrowException, TimestampType, parquet, schema, timestamp
     except ImportError:
         raise MissingExtra.named("tables", f"{path}: reading Parquet") from None
     with path.open("rb") as file:
@@ -152,7 +161,14 @@ def _parquet(path: Path, definition: CyclotronDefinition | None) -> Iterator[Row
             table = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
             names = [name for name in table.schema_arrow.names if not name.startswith("__index_level_")]
             _limit_columns(len(names))
-            batches = table.iter_batches(batch_size=256, columns=names, use_threads=False)
+            require_distinct(names)
+            # Dataframes write nanoseconds, and Python's times stop at microseconds.
+            types = schema(
+                field.with_type(timestamp("us", field.type.tz)) if isinstance(field.type, TimestampType) else field
+                for field in map(table.schema_arrow.field, names)
+            )
+            stored = table.iter_batches(batch_size=256, columns=names, use_threads=False)
+            batches = (batch.cast(types, safe=False) for batch in stored)
             yield from enumerate((row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict")), 1)
         except (ArrowException, OSError, KeyError, ValueError) as error:
             raise Fault(f"this is not a readable Parquet file ({error}); export it again") from None

@@ -6,7 +6,7 @@ from ..domain.definition import CyclotronDefinition
 from ..domain.errors import InvalidInput
 from ..domain.items import LabeledItem
 from .cells import name_key, nearest
-from .columns import Columns
+from .columns import ONLY_FIELDS, Columns
 from .faults import Fault
 
 _ENOUGH_AGREEMENTS = 20
@@ -49,12 +49,10 @@ class StrayLabels:
                 fix = "remove this copy"
             else:
                 continue
-            harm = "would be ignored" if self._definition.fields else "the model would see"
-            raise Fault(
-                f"this holds labels of {classifier!r}, which {harm}; {fix}, "
-                "or list what the model may see under `fields` in the config",
-                column=column,
+            harm = (
+                f"would be ignored; {fix}" if self._definition.fields else f"the model would see; {fix}, {ONLY_FIELDS}"
             )
+            raise Fault(f"this holds labels of {classifier!r}, which {harm}", column=column)
 
     def _suspect_new_columns(self) -> None:
         fields = self._definition.fields

@@ -42,6 +42,9 @@ def numbered_items(
                 number = None
     except Fault as fault:
         raise fault.located(path, number) from None
+    except UnicodeDecodeError:
+        fix = "save it as UTF-8 (in a spreadsheet: CSV UTF-8, or XLSX), without any column of binary data"
+        raise Fault(f"this is not UTF-8 text; {fix}").located(path, number) from None
 
 
 def _item(parts: Parts, derived: Seen) -> LabeledItem:

@@ -10,6 +10,7 @@ MAX_TEXT_LENGTH = 50_000
 """Characters in a question, rubric, criterion or explanation."""
 MAX_LINE_BYTES = 8_000_000
 """A line of a data file. JSON escapes can make it several times as long as its item."""
+MAX_CONFIG_BYTES = 20_000_000
 MAX_COLUMNS = 2_000
 MAX_WORKBOOK_BYTES = 500_000_000
 """An XLSX file, unpacked. Unlike the other formats, it is read into memory."""

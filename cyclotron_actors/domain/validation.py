@@ -4,35 +4,56 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from .errors import InvalidInput
+from .limits import MAX_CONFIG_BYTES
 
 R = TypeVar("R", bound=BaseModel)
 
 
 def suggest(typed: str, known: Sequence[str]) -> str:
     """The fix for a name that is not among `known`."""
-    if nearest := difflib.get_close_matches(typed[:200].casefold(), known, n=1):
-        return f"did you mean {nearest[0]!r}?"
+    spelled = {name.casefold(): name for name in known}
+    if nearest := difflib.get_close_matches(typed[:200].casefold(), spelled, n=1):
+        return f"did you mean {spelled[nearest[0]]!r}?"
     return f"use one of: {', '.join(known[:20])}{', …' if len(known) > 20 else ''}"
 
 
 def load_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MAX_CONFIG_BYTES + 1)
+        if len(text) > MAX_CONFIG_BYTES:
+            raise InvalidInput(f"{path}: this is over the limit of {MAX_CONFIG_BYTES:,} bytes; is it the data file?")
+        return tomllib.loads(text)
     except OSError as error:
         raise InvalidInput(f"{path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise InvalidInput(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InvalidInput(f"{path}: {error}; correct the TOML there (text needs straight quotes)") from None
+    except RecursionError:
+        raise InvalidInput(f"{path}: lists or tables nest too deeply; flatten them") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput(f"{path}: {error}; {_toml_fix(text, str(error))}") from None
+
+
+def _toml_fix(text: str, error: str) -> str:
+    """Goes by the character at which parsing stopped. The line is never quoted, as it could hold a key."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    if character.isspace() and not character.isascii():
+        return "that is a no-break or other special space; type a plain one"
+    if character == "`":
+        return "remove the Markdown fence around the config"
+    if character == "{":
+        return "this looks like JSON; a config is TOML, and comes before the data file in a command"
+    return "correct the TOML there (text needs straight quotes)"
 
 
 def validate(record: type[R], data: object, source: str) -> R:
@@ -62,6 +83,14 @@ def _describe(record: type[BaseModel], detail: ErrorDetails) -> str:
         return f"{place}: this key is required; add it"
     if detail["type"] == "string_pattern_mismatch":
         return f"{place}: use only letters, digits, '_', '-' and '.'"
+    if detail["type"] == "string_too_short":
+        return f"{place}: this is empty; fill it in"
+    if detail["type"] == "string_type":
+        return f"{place}: this must be text; put it in double quotes"
+    if detail["type"] == "tuple_type" and isinstance(detail["input"], dict):
+        return f"{place}: this must be a list; head each entry with double brackets, as in [[{location[-1]}]]"
+    if detail["type"] == "tuple_type":
+        return f'{place}: this must be a list, as in ["a", "b"]'
     message = detail["msg"].removeprefix("Value error, ").replace("Tuple", "The list").replace("tuple", "list")
     message = message.replace(" after validation", "")
     return f"{place}: {message}" if place else message
