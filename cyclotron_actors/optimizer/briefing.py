@@ -171,7 +171,8 @@ class Brief:
         """With their results on training items. A verdict would tell of development labels, so none is given."""
         first = self.complementary()
         kept = [one for one in self.portfolio.kept.values() if one.stage == stage and one.verdict != "withdrawn"]
-        for one in sorted(kept[::-1], key=lambda one: one.id not in first):
+        kept.reverse()
+        for one in sorted(kept, key=lambda one: one.id not in first):
             idea = self.history[one.id]
             text = clip(idea.change.rubric or idea.summary, 400 if one.id in first else 120)
             yield {"id": one.id, "operator": one.operator, "text": text, "training_gain": one.gain}

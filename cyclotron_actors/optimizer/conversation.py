@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import orjson
 
-from ..domain.errors import InvalidInput, RequestRejected
+from ..domain.errors import InvalidInput, Paused, ProviderError
 from .briefing import clip
 from .services import Services
 from .transports import Completion, Messages
@@ -24,7 +24,9 @@ async def consult(
     for attempt in (purpose, f"{purpose}, again"):
         try:
             completion = await services.complete(messages, attempt)
-        except RequestRejected as error:
+        except Paused:
+            raise
+        except ProviderError as error:
             return found, [str(error)]
         try:
             accepted, faults = read(_decode(completion))

@@ -190,8 +190,7 @@ async def _sibling_effect(bench: Workbench, context: Context, name: str) -> Sibl
     services, sibling = bench.services, bench.definition.classifier(name)
     rows = await services.rows(["development"], _SIBLING_ITEMS, classifier=name)
     rows = [row for row in rows if row.label.propensity]
-    before, after = await services.answers(rows, [bench.incumbent, context], ask=True, sibling=name)
-    bench.outcome.requests += len(rows)
+    before, after = await bench.insist(rows, [bench.incumbent, context], name)
     both = [index for index in range(len(rows)) if before[index] and after[index]]
     rows = [rows[index] for index in both]
     # The sibling's serving head may have been fitted on these very labels, so one is frozen for it too.

@@ -40,7 +40,7 @@ async def run_round(bench: Workbench) -> None:
     requests = int(bench.requests_left * (0.75 if forward else 0.5))
     window = Window(bench, brief.rows[-BACKFILL_ITEMS:])
     screened = await window.screen(ideas, requests if requests >= MIN_ROWS else 0)
-    bench.outcome.stubborn = stubborn(screened)
+    bench.outcome.stubborn = stubborn(screened) if screened else None
     for one in screened:
         found = {"screened_at": bench.job.count, "gain": one.gain, "fixed": tuple(r.label.seq for r in one.fixed[-12:])}
         kept = bench.outcome.kept.get(one.id) or bench.portfolio.kept[one.id]
@@ -133,14 +133,11 @@ async def _open_trials(
     blank = Evidence()
     if selection.policy.evaluation_weighting == "equal_class":
         blank = Evidence.balanced([counts[index] for index in range(len(selection.labels))])
-    answered = any(one.results for one in screened)
     chosen: list[Screened] = []
     trials: list[Trial] = []
     for one in sorted(screened, key=lambda one: one.idea.operator != "person"):
         by_person, fault, frozen = one.idea.operator == "person", None, None
-        if answered and not any(one.answers):
-            fault = "The decision model refused its requests."
-        elif one.measurably_worse if by_person else one.gain is not None and one.gain < WORTH_A_TRIAL:
+        if one.measurably_worse if by_person else one.gain is not None and one.gain < WORTH_A_TRIAL:
             fault = f"{one.finding}."
         elif by_person and len(chosen) >= free:
             continue  # It stays queued until a slot is free.

@@ -59,8 +59,9 @@ class Window:
         self._incumbent: list[Answers] = []
 
     async def screen(self, ideas: dict[str, Idea], requests: int) -> list[Screened]:
-        """Best first."""
+        """Best first. Ideas that the decision model refuses are left out."""
         bench = self._bench
+        ideas = await self._accepted(ideas)
         contexts = [idea.change.apply(bench.incumbent) for idea in ideas.values()]
         self._incumbent, *answers = await bench.ask(self._rows, [bench.incumbent, *contexts], requests)
         screened = [
@@ -69,6 +70,21 @@ class Window:
         ]
         bench.record("screen", {one.id: one.results for one in screened})
         return sorted(screened, key=lambda one: -(one.gain or 0.0))
+
+    async def _accepted(self, ideas: dict[str, Idea]) -> dict[str, Idea]:
+        """One idea's text can make a request fail, and all share it. So an item that was answered before tries them."""
+        bench = self._bench
+        contexts = {idea_id: idea.change.apply(bench.incumbent) for idea_id, idea in ideas.items()}
+        shown = {example.item_id for context in contexts.values() for example in context.examples}
+        rows = [row for row in self._rows if row.item_id not in shown][-1:] or self._rows[-1:]
+        if not rows or all(side[0] for side in await bench.insist(rows, list(contexts.values()))):
+            return ideas
+        if not (await bench.insist(rows, [bench.incumbent]))[0][0]:
+            return ideas
+        refused = [key for key, context in contexts.items() if not (await bench.insist(rows, [context]))[0][0]]
+        for idea_id in refused:
+            bench.judge(idea_id, "screened_out", "The decision model gave no answer to a request that held it.")
+        return {idea_id: idea for idea_id, idea in ideas.items() if idea_id not in refused}
 
     async def _measure(self, idea_id: str, idea: Idea, context: Context, answers: list[Answers]) -> Screened:
         bench = self._bench

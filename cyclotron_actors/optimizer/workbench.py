@@ -77,6 +77,13 @@ class Workbench:
                     side[index] = answer or side[index]
         return answers
 
+    async def insist(
+        self, rows: Sequence[Row], contexts: Sequence[Context], sibling: str | None = None
+    ) -> list[list[Answers]]:
+        """For a safety check, which may overdraw the grant. Later jobs make up for it."""
+        self.outcome.requests += len(rows) * (1 if self.shares_requests else len(contexts))
+        return await self.services.answers(rows, contexts, ask=True, sibling=sibling)
+
     def matched(
         self, rows: Sequence[Row], context: Context, incumbent: Sequence[Answers], idea: Sequence[Answers]
     ) -> list[int]:
