@@ -39,7 +39,7 @@ class ReviewProgram(Record):
     """The fall in accuracy that the drift alarm is tuned to."""
     drift_odds: float = Field(default=1000.0, gt=1)
     """Full review returns when recent reviews are this many times likelier after such a fall than without one."""
-    watch_odds: float = Field(default=12.0, gt=1)
+    watch_odds: float = Field(default=20.0, gt=1)
     """At these odds the rate rises to `watch_rate`, until the reviews settle the matter either way."""
     watch_rate: Share = 0.5
 

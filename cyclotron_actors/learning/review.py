@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from math import ceil
+from math import ceil, prod
 from typing import Any
 
 import orjson
@@ -74,7 +74,7 @@ class ReviewState:
 
     def chance(self, confidence: float | None, now: float) -> float:
         """The chance of a review for a decision with this confidence, if this were the only classifier."""
-        return _propensity([self], [confidence], now)
+        return 1.0 if self._unsure(confidence) else self._chance(confidence, now)
 
     def record(self, confidence: float | None, correct: bool, propensity: float, version: int) -> str | None:
         """Count a review that the cyclotron asked for. Returns a sentence if the rate changed."""
@@ -239,12 +239,13 @@ class ReviewState:
         state.step, state.passes, state.window, state.reason = 0, 0, _Window(), f"{cause.capitalize()}."
         state.drift.rearm()
 
-    def _decided(self, confidence: float | None, selected: bool, now: float) -> None:
-        state = self._state
-        state.coverage.decided(confidence, selected)
-        state.traffic.add(confidence, self._unsure(confidence), now)
-        if confidence is not None:
-            state.drift.decided(confidence)
+    def _chance(self, sureness: float | None, now: float) -> float:
+        """Of a confident decision."""
+        rate, floor = self._rate_and_floor(now)
+        if sureness is None or rate == floor:
+            return rate
+        aimed = self._state.traffic.among_least_sure(sureness, (rate - floor) / (1 - floor))
+        return 1.0 if aimed == 1 else round(floor + (1 - floor) * aimed, 9)
 
 
 def route(
@@ -252,34 +253,27 @@ def route(
 ) -> tuple[bool, ReviewReason | None, float, str]:
     """Count one item's decision, and say (selected, reason, propensity, detail) for all its classifiers at once.
 
-    `draw` is uniform in [0, 1). The classifiers share it, so their random samples are one sample.
+    `draw` is uniform in [0, 1). The classifiers share it, so the item's propensity is the highest of their chances.
+    One review checks every label, so the aimed reviews go to the items least likely to have them all right.
     """
-    propensity = _propensity(states, confidences, now)
+    known = [confidence for confidence in confidences if confidence is not None]
+    sureness, unsure = prod(known) if known else None, any(map(ReviewState._unsure, states, confidences))
+    propensity = 1.0 if unsure else max([state._chance(sureness, now) for state in states])
     selected = draw < propensity
     for state, confidence in zip(states, confidences, strict=True):
-        state._decided(confidence, selected, now)
+        saved = state._state
+        saved.coverage.decided(confidence, selected)
+        saved.traffic.add(sureness, unsure, now)
+        saved.drift.decided(confidence, len(states))
     if not selected:
         return False, None, propensity, "Confident, and not drawn for review."
     if propensity == 1 and any(state.reviews_everything(now) for state in states):
         return True, "program", 1.0, "Every decision is being reviewed."
-    if any(map(ReviewState._unsure, states, confidences)):
+    if unsure:
         return True, "low_confidence", 1.0, "Low-confidence decisions are always reviewed."
     if propensity < 1 and draw < states[0].program.audit_share:
         return True, "audit", propensity, "Drawn for the random audit."
     return True, "program", propensity, "Chosen at the current review rate."
-
-
-def _propensity(states: Sequence[ReviewState], confidences: Sequence[float | None], now: float) -> float:
-    highest = aimed = 0.0
-    for state, confidence in zip(states, confidences, strict=True):
-        rate, floor = state._rate_and_floor(now)
-        if floor == 1 or state._unsure(confidence):
-            return 1.0
-        # Classifiers doubt different items, so they split the aimed part of the rate between them.
-        share = (rate - floor) / (1 - floor) / len(states)
-        aimed += share if confidence is None else state._state.traffic.among_least_sure(confidence, share)
-        highest = max(highest, floor)
-    return 1.0 if aimed >= 1 else round(highest + (1 - highest) * aimed, 9)
 
 
 def _percent(share: float) -> str:

@@ -22,7 +22,7 @@ def band_of(confidence: float) -> int:
 
 @dataclass(slots=True)
 class Traffic:
-    """Recent decisions: how sure they are, and how fast they come."""
+    """Recent items: how sure the cyclotron is of all their labels, and how fast they come."""
 
     confident: list[int] = field(default_factory=lambda: [0] * BANDS)
     unsure: int = 0
@@ -100,6 +100,8 @@ class Drift:
 
     log_odds: float = 0.0
     watching: bool = False
+    siblings: int = 1
+    """Any of a cyclotron's classifiers can raise the rate for all, so each needs this many times the odds."""
     reviews: list[float] = field(default_factory=lambda: [0.0] * 6)
     surplus: list[float] = field(default_factory=lambda: [0.0] * 6)
     """Errors beyond what confidence foretold, in five ranges of confidence and one for none."""
@@ -107,7 +109,10 @@ class Drift:
     usual_confidence: float = 0.0
     recent_confidence: float = 0.0
 
-    def decided(self, confidence: float) -> None:
+    def decided(self, confidence: float | None, siblings: int) -> None:
+        self.siblings = siblings
+        if confidence is None:
+            return
         n = self.decisions = self.decisions + 1
         self.usual_confidence += (confidence - self.usual_confidence) / (n if n < 4 * MEMORY else 4 * MEMORY)
         self.recent_confidence += (confidence - self.recent_confidence) / (n if n < 150 else 150)
@@ -122,13 +127,13 @@ class Drift:
         right = 1 - program.drift_drop
         step = log(right) if correct else log((1 - (1 - usual) * right) / usual)
         self.log_odds = max(0.0, self.log_odds + sign * step)
-        self.watching = self.log_odds >= log(program.watch_odds) / (3 if self.watching else 1)
+        self.watching = self.log_odds >= log(program.watch_odds * self.siblings) / (2 if self.watching else 1)
         fade = 1 - sign / MEMORY
         self.reviews[group] = max(0.0, self.reviews[group] * fade + sign)
         self.surplus[group] = self.surplus[group] * fade + sign * ((not correct) - doubt)
 
     def alarm(self, program: ReviewProgram) -> str | None:
-        if self.log_odds >= log(program.drift_odds):
+        if self.log_odds >= log(program.drift_odds * self.siblings):
             return "recent reviews found many more errors than usual"
         if self.usual_confidence - self.recent_confidence > program.drift_drop * 2 / 3:
             return f"mean confidence fell from {self.usual_confidence:.0%} to {self.recent_confidence:.0%}"

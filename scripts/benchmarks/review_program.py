@@ -141,7 +141,8 @@ def effort(folder: Path, task: str, seed: int, program: ReviewProgram = DEFAULTS
         head = Head.from_bytes(fit_head(training))
         probabilities = head.predict(blank * (len(rows) - start), text_features(texts[start:], vectors[start:]))
         chosen = head.choose(probabilities)
-        return list(zip(probabilities[np.arange(len(chosen)), chosen].tolist(), (chosen == truth[start:]).tolist()))
+        confidences = probabilities[np.arange(len(chosen)), chosen]
+        return list(zip(confidences.tolist(), (chosen == truth[start:]).tolist(), strict=True))
 
     states, reviewed, due, results = [ReviewState(program) for _ in names], dict.fromkeys(range(200), 1.0), 0, []
     for state in states:
