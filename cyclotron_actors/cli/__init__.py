@@ -1,1 +1,38 @@
-"""The cyclotron command."""
+"""The cyclotron command. Each command imports what it needs when it runs, so `--help` answers at once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from .decide import decide
+from .demo import demo
+from .exits import exit_for
+from .init import init
+from .replay import replay
+from .stores import restore, snapshot, status
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        from ..domain.errors import CyclotronError
+
+        try:
+            return super().invoke(ctx)
+        except CyclotronError as error:
+            exit_for(error)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="cyclotron-actors")
+def main() -> None:
+    """Classifiers that learn a reviewer's judgement from labels and explanations.
+
+    Exit status: 0 done; 2 bad usage or input; 3 paused at a ceiling; 4 finished or stopped with failed items;
+    1 a store or actor failed.
+    """
+
+
+for _command in (demo, init, replay, decide, status, snapshot, restore):
+    main.add_command(_command)

@@ -12,7 +12,7 @@ from .errors import InvalidInput
 from .items import Item, Text, Values
 from .learning_settings import LearningSettings
 from .limits import MAX_CLASSIFIERS, MAX_SUPPORTING_QUESTIONS
-from .model_settings import ModelSettings
+from .model_settings import OPERATING_SETTINGS, ModelSettings
 from .optimizer_settings import OptimizerSettings, SelectionPolicy, SiblingPolicy
 from .questions import Context, Labels, Question, SupportingQuestion, fold
 from .record import Record, hash_json
@@ -118,7 +118,7 @@ class CyclotronDefinition(Record):
     @property
     def fingerprint(self) -> str:
         """Covers all that can change a decision, so not how fast the model is driven."""
-        return hash_json(self.model_dump(exclude={"model": {"concurrency", "requests_per_second"}}))
+        return hash_json(self.model_dump(exclude={"model": {*OPERATING_SETTINGS}}))
 
     def classifier(self, name: str | None = None) -> ClassifierDefinition:
         """The classifier with this id. The id may be left out where there is only one."""

@@ -75,6 +75,20 @@ class ModelChanged(BaseEvent):
     after: str
 
 
+class OptimizerExchange(BaseEvent):
+    """One call to the optimizer LLM, exactly as it was sent and answered."""
+
+    type: Literal["optimizer_exchange"] = "optimizer_exchange"
+    kind: str
+    """The kind of job that made it."""
+    purpose: str
+    prompt: str
+    """The blob that holds the messages as JSON."""
+    reply: str | None
+    """The blob that holds the content, finish reason, tool calls, model and usage as JSON."""
+    error: str | None = None
+
+
 Event = Annotated[
     Decided
     | ItemFailed
@@ -83,13 +97,14 @@ Event = Annotated[
     | ReviewRateChanged
     | DefinitionChanged
     | ModelChanged
+    | OptimizerExchange
     | LearningEvent,
     Field(discriminator="type"),
 ]
 
 APPLICATION_EVENTS = (
     *("decision", "review", "undo", "review_rate"),
-    *("promoted", "refit", "dropped", "restored", "definition", "model_changed"),
+    *("promoted", "refit", "dropped", "restored", "redefined", "definition", "model_changed"),
 )
 """The types that `subscribe` gives. `trace_events` gives all."""
 

@@ -69,8 +69,8 @@ class Refitted(BaseEvent):
 class VersionChanged(BaseEvent):
     """A new version serves."""
 
-    type: Literal["promoted", "dropped", "restored"]
-    """An idea was promoted, a corrected example was dropped, or an earlier version was restored."""
+    type: Literal["promoted", "dropped", "restored", "redefined"]
+    """An idea was promoted, a corrected example was dropped, an earlier version restored, or the definition changed."""
     from_version: int
     version: int
     context: str

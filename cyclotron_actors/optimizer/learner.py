@@ -26,6 +26,7 @@ from ..domain.learning_events import (
     TriggersChecked,
     VersionChanged,
 )
+from ..domain.questions import Context
 from ..domain.record import hash_bytes
 from ..domain.versions import Version
 from ..learning.head import Head
@@ -164,6 +165,12 @@ class Learner:
         self._update(active=self.portfolio.active.model_copy(update={"head": None, "stand_in": None}))
         self._end_trials("The model's answers have changed, so its evidence starts again.")
         self._invalidate(moment, reason, backfill=True)
+
+    def redefine(self, moment: Moment, context: Context) -> None:
+        """The definition or the model has changed. The coordinator has ended this classifier's jobs."""
+        self.schedule.running.clear()
+        self._change_version(Version(context=context), "redefined", "the definition or the model changed")
+        self._invalidate(moment, "the definition or the model changed", backfill=True)
 
     def request(self, moment: Moment, stages: Sequence[Stage], ideas: Sequence[Idea] = ()) -> None:
         """A person asks for a round with these stages and ideas. It starts now, or when the running one ends."""

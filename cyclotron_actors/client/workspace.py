@@ -1,0 +1,165 @@
+"""A workspace: cyclotrons that this process opens under one cache and one ceiling."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+from uuid import uuid4
+
+from ..domain.budget import Limits, Terms, Usage
+from ..domain.definition import CyclotronDefinition
+from ..domain.errors import InvalidInput
+from ..domain.review_program import ReviewProgram
+from ..domain.validation import suggest, validate
+from ..optimizer.transports import OptimizerAgent, Transport, build_transport
+from ..providers.base import Provider
+from ..providers.factory import build_provider
+from ..providers.user import BatchedDecisionModel, UserModel
+from ..runtime import RuntimeName, connect
+from ..runtime.assembly import Blueprint, Commons, place_commons, place_cyclotron
+from .connection import Connection, with_cache_options
+from .cyclotron import Cyclotron
+from .lease import Lease, holding
+from .observing import Observer, observing
+from .secrets import known_secrets
+
+
+class WorkspaceOptions(TypedDict, total=False):
+    max_requests: int | None
+    """New attempts allowed from now until the close, on top of all earlier ones. So are the next two."""
+    max_optimizer_calls: int | None
+    max_dollars: float | None
+    runtime: RuntimeName
+    address: str | None
+    """An existing Ray cluster."""
+    cache: str | os.PathLike[str] | None
+    """A folder for the cache, to share answers between workspaces."""
+    cache_only: bool
+    refresh: bool
+    retry_failed: bool
+
+
+class CyclotronOptions(TypedDict, total=False):
+    review_program: ReviewProgram | None
+    """In place of the definition's. None reviews everything."""
+    observer: Observer | None
+    lease: Lease | None
+    redact: Iterable[str]
+    """Texts to mask in items, explanations and optimizer replies, before they are stored or sent."""
+    background: bool
+    """False leaves learning that is due pending, until `settle` or the next open."""
+
+
+class OpenOptions(WorkspaceOptions, CyclotronOptions, total=False):
+    pass
+
+
+class Workspace:
+    """Starts its runtime when it opens its first cyclotron, so that a mistake or a held lease is reported at once."""
+
+    def __init__(self, directory: str | os.PathLike[str], **options: Unpack[WorkspaceOptions]) -> None:
+        _refuse_unknown(options, WorkspaceOptions.__annotations__)
+        self.directory = Path(directory).resolve()
+        self.limits = validate(Limits, {name: options.get(name) for name in Limits.model_fields}, "open")
+        self._options, self._grant = options, f"grant:{uuid4().hex}"
+        flags = (options.get("cache_only"), options.get("refresh"), options.get("retry_failed"))
+        self._terms = with_cache_options(Terms(("workspace", self._grant)), *flags)
+        self._stack = AsyncExitStack()
+        self._commons: Commons | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def commons(self) -> Commons:
+        options = self._options
+        runtime = await connect(options.get("runtime", "ray"), options.get("address"))
+        if self._commons is None:
+            cache = Path(options.get("cache") or self.directory).resolve()
+            self._commons = await self._stack.enter_async_context(
+                place_commons(runtime, self.directory, cache, runtime.here)
+            )
+        return self._commons
+
+    async def usage(self) -> Usage:
+        """What has been spent since this workspace was opened."""
+        return (await (await self.commons()).ceiling.accounts([self._grant]))[0].usage
+
+    @asynccontextmanager
+    async def open(
+        self,
+        directory: str | os.PathLike[str],
+        definition: CyclotronDefinition,
+        model: BatchedDecisionModel | None = None,
+        optimizer: Transport | None = None,
+        **options: Unpack[CyclotronOptions],
+    ) -> AsyncIterator[Cyclotron]:
+        _refuse_unknown(options, OpenOptions.__annotations__)
+        if not isinstance(definition, CyclotronDefinition):
+            raise InvalidInput("the definition must be a CyclotronDefinition; CyclotronDefinition.load reads a config")
+        if "review_program" in options:
+            definition = definition.model_copy(
+                update={"review": options["review_program"] or ReviewProgram.everything()}
+            )
+        if optimizer is not None:
+            optimizer = optimizer if isinstance(optimizer, Transport) else OptimizerAgent(optimizer)
+            definition = definition.with_settings({"optimizer.transport": "agent"})
+        provider = build_provider(definition.model) if model is None else UserModel(model)
+        transport = optimizer or build_transport(definition.optimizer)
+        background = options.get("background", True)
+        self._require_ceilings(provider, transport if definition.learning.enabled and background else None)
+        secrets = known_secrets(options.get("redact", ()))
+        directory = Path(directory).resolve()
+        account = f"cyclotron:{os.path.relpath(directory, self.directory)}"
+        terms = self._terms._replace(accounts=(*self._terms.accounts, account))
+        async with AsyncExitStack() as stack:
+            stack.enter_context(holding(options.get("lease"), directory))
+            commons = await self.commons()
+            blueprint = Blueprint(
+                directory, commons.runtime.here, definition, provider, transport, terms, background, secrets
+            )
+            coordinator = await stack.enter_async_context(place_cyclotron(commons, blueprint))
+            await commons.ceiling.set_limits(self._grant, self.limits)
+            cyclotron = Cyclotron(
+                Connection(directory, definition, coordinator, commons.ceiling, account, terms, secrets)
+            )
+            if observer := options.get("observer"):
+                await stack.enter_async_context(observing(cyclotron, observer))
+            yield cyclotron
+
+    def _require_ceilings(self, provider: Provider, transport: Transport | None) -> None:
+        limits = self.limits
+        if limits.max_dollars is not None or self._terms.cache == "cache_only":
+            return
+        if provider.capabilities.live and limits.max_requests is None:
+            raise InvalidInput("this model is reached over HTTP and may cost money; give max_requests or max_dollars")
+        if transport and transport.live and limits.max_optimizer_calls is None:
+            raise InvalidInput("this optimizer may cost money; give max_optimizer_calls or max_dollars")
+
+
+@asynccontextmanager
+async def open_alone(
+    directory: Path,
+    definition: CyclotronDefinition,
+    model: BatchedDecisionModel | None,
+    optimizer: Transport | None,
+    options: OpenOptions,
+) -> AsyncIterator[Cyclotron]:
+    """A store that is its own workspace."""
+    shared: Any = {name: value for name, value in options.items() if name in WorkspaceOptions.__annotations__}
+    own: Any = {name: value for name, value in options.items() if name not in shared}
+    async with (
+        Workspace(directory, **shared) as workspace,
+        workspace.open(directory, definition, model, optimizer, **own) as cyclotron,
+    ):
+        yield cyclotron
+
+
+def _refuse_unknown(options: Iterable[str], known: Iterable[str]) -> None:
+    for name in set(options) - set(known):
+        raise InvalidInput(f"{name} is not an option; {suggest(name, list(known))}")

@@ -1,0 +1,121 @@
+"""Starts a private Ray on loopback, or joins an existing cluster. Nothing here imports Ray before its settings."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..domain.errors import InvalidInput, Unavailable
+
+REAL_HOME = "CYCLOTRON_REAL_HOME"
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    # Under `uv run`, Ray would upload the working directory, with its keys and stores.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Otherwise Ray listens on the routable address, which it finds by opening a socket to a public one."""
+
+_lock = threading.Lock()
+_address: str | None = None
+
+
+def ensure_ray(address: str | None) -> None:
+    """Blocks until this process is connected. A local Ray lasts until the process ends, or `stop_ray`."""
+    global _address
+    with _lock:
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            if address not in (None, "auto", _address, sys.modules["ray"].get_runtime_context().gcs_address):
+                raise InvalidInput(f"this process already uses another Ray; connect to {address} before anything else")
+            return
+        started: Future[None] = Future()
+        threading.Thread(target=_host, args=(address, started), name="cyclotron-ray", daemon=True).start()
+        started.result()
+        _address = address
+
+
+def stop_ray() -> None:
+    if "ray" in sys.modules:
+        sys.modules["ray"].shutdown()
+
+
+def _host(address: str | None, started: Future[None]) -> None:
+    try:
+        _join(address) if address else _start_local()
+    except BaseException as error:
+        where = f"reach the Ray cluster at {address}; check the address and RAY_AUTH_TOKEN" if address else "start Ray"
+        started.set_exception(Unavailable(f"could not {where} ({str(error).strip()[:300]})"))
+        return
+    started.set_result(None)
+    # Linux kills Ray's processes when the thread that started them ends, so this one never does.
+    threading.Event().wait()
+
+
+def _join(address: str) -> None:
+    os.environ |= QUIET
+    if address.startswith(("127.", "localhost:", "[::1]")):
+        use_loopback()
+    import ray
+
+    ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+
+
+def _start_local() -> None:
+    os.environ |= QUIET | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    use_loopback()
+    import ray
+
+    # A socket's path may have 107 bytes, and Ray adds about 60 to this folder's.
+    folder = Path(tempfile.mkdtemp(prefix="cyclotron-", dir=None if len(tempfile.gettempdir()) < 24 else "/tmp"))
+    atexit.register(lambda: (stop_ray(), shutil.rmtree(folder, ignore_errors=True)))
+    with environment(private_home(folder) | {"PYTHONPATH": os.pathsep.join(os.path.abspath(p) for p in sys.path)}):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            object_store_memory=512 * 2**20,
+            _temp_dir=str(folder),
+        )
+
+
+def use_loopback() -> None:
+    os.environ |= LOOPBACK
+    import ray._private.ray_constants as constants
+
+    # Ray reads the variable on import, and the application may have imported it already.
+    constants.ENABLE_RAY_CLUSTER = False
+
+
+def private_home(folder: Path) -> dict[str, str]:
+    """Variables for Ray's own processes. Without this file in their home, they query cloud metadata addresses."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    return {"HOME": str(folder), REAL_HOME: str(Path.home())}
+
+
+def restore_home() -> None:
+    """In a worker, so that models are found where the user's other programs keep them."""
+    if REAL_HOME in os.environ:
+        os.environ["HOME"] = os.environ[REAL_HOME]
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ |= variables
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
