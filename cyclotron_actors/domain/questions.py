@@ -78,6 +78,17 @@ class SupportingQuestion(Record):
     criteria: dict[str, Text] = Field(default_factory=dict)
 
 
+class Mined(Record):
+    """The training items that a context's words were copied or counted from.
+
+    Their answers flatter it, as an example's would, so no head reads those answers and they score nothing.
+    """
+
+    up_to: int = 0
+    """All training labels up to this `seq`."""
+    items: tuple[str, ...] = ()
+
+
 class Context(Record):
     """The language of one classifier: all that an idea can change."""
 
@@ -87,6 +98,7 @@ class Context(Record):
     supporting_questions: Annotated[tuple[SupportingQuestion, ...], Field(max_length=MAX_SUPPORTING_QUESTIONS)] = ()
     current_datetime: bool = False
     """Whether the questions are told when the item arrived."""
+    mined: Mined = Mined()
 
     @property
     def fingerprint(self) -> str:
