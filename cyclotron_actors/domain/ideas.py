@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, get_args
 
 from .items import Text
-from .questions import Context, Example, SupportingQuestion, fold
+from .questions import Context, Example, Mined, SupportingQuestion, fold
 from .record import Record, hash_json
 
 Stage = Literal["rubric", "examples", "questions"]
@@ -29,6 +29,7 @@ class Change(Record):
     """Each is added, or replaces the supporting question of its name."""
     remove: tuple[str, ...] = ()
     current_datetime: bool | None = None
+    mined: Mined = Mined()
 
     @property
     def stages(self) -> list[Stage]:
@@ -43,13 +44,16 @@ class Change(Record):
         questions = {fold(question.name): question for question in (*context.supporting_questions, *self.questions)}
         removed = {fold(name) for name in self.remove}
         replaced = {name: getattr(self, name) for name in ("rubric", "examples", "current_datetime")}
-        return context.model_copy(
+        changed = context.model_copy(
             update={name: value for name, value in replaced.items() if value is not None}
             | {
                 "criteria": {label: said for label, said in (context.criteria | (self.criteria or {})).items() if said},
                 "supporting_questions": tuple(question for name, question in questions.items() if name not in removed),
             }
         )
+        items = tuple(dict.fromkeys((*context.mined.items, *self.mined.items)))[-64:]
+        mined = Mined(up_to=max(context.mined.up_to, self.mined.up_to), items=items)
+        return context if changed == context else changed.model_copy(update={"mined": mined})
 
 
 class Idea(Record):
@@ -67,7 +71,7 @@ class Idea(Record):
     @property
     def id(self) -> str:
         """The same change is the same idea, whoever proposes it."""
-        return hash_json(self.change.model_dump())[:10]
+        return hash_json(self.change.model_dump(exclude={"mined"}))[:10]
 
     @property
     def stage(self) -> Stage:

@@ -38,7 +38,7 @@ class OptimizerSettings(Record):
     questions_every: PositiveInt = 40
     rubric_changes_every: PositiveInt = 2
     """The label transitions that make the rubric stage due."""
-    max_examples: int = Field(default=16, ge=1, le=255)
+    max_examples: int = Field(default=32, ge=1, le=255)
     max_supporting_questions: int = Field(default=8, ge=1, le=MAX_SUPPORTING_QUESTIONS)
 
     promotion: Literal["evidence", "best"] = "evidence"

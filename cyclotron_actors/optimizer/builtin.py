@@ -5,32 +5,44 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..domain.ideas import Stage
+from ..domain.ideas import Idea, Stage
 from ..domain.items import text_of
 from ..domain.labels import Row
+from ..domain.questions import Mined
 from ..learning.words import WordTable, representatives, words_of
 from .briefing import Brief, can_be_example, is_wrong, ref
-from .proposals import MAX_EXAMPLES_CHARACTERS, MAX_GROWTH
+from .proposals import MAX_EXAMPLES_CHARACTERS, MAX_GROWTH, read_ideas
 
 Proposal = dict[str, Any]
 
 _LINES = 24
-"""The most lines that one idea adds to a rubric."""
+"""The most explanations that one idea quotes."""
 _REASON_CHARACTERS = 240
 _WORDS = 8
 _SWAPS = 4
+_HELD_BACK = 100
+"""Words are not counted in the newest labels, up to half of all, so that those can screen them fairly."""
 
 
-def builtin_reply(stage: Stage, brief: Brief, embeddings: NDArray[Any] | None) -> dict[str, list[Proposal]]:
+def builtin_ideas(stage: Stage, brief: Brief, embeddings: NDArray[Any] | None) -> tuple[list[Idea], list[str]]:
+    """The ideas, read and checked as an LLM's are, and what was wrong with the others."""
     miner = _Miner(brief)
-    if stage == "examples":
-        return {"ideas": list(miner.examples(embeddings))}
-    return {"ideas": list(miner.rubrics() if stage == "rubric" else miner.questions())[:8]}
+    proposals = {"rubric": miner.rubrics(), "examples": miner.examples(embeddings), "questions": miner.questions()}
+    ideas, faults = [], []
+    for proposal in islice(proposals[stage], 8):
+        up_to = miner.counted_up_to if proposal.pop("counts_words", False) else 0
+        found, wrong = read_ideas(stage, brief, {"ideas": [proposal]})
+        faults += wrong
+        for idea in found:
+            change = idea.change.model_copy(update={"mined": Mined(up_to=up_to, items=idea.cites)})
+            ideas.append(idea.model_copy(update={"change": change}))
+    return ideas, faults
 
 
 class _Miner:
@@ -39,32 +51,44 @@ class _Miner:
         self.table = WordTable([text_of(row.state) for row in self.rows])
         self.truth = np.array([row.label.label for row in self.rows])
         self.predicted = np.array([row.label.predicted for row in self.rows])
+        counted = len(self.rows) - min(len(self.rows) // 2, _HELD_BACK)
+        self.counted, self.counted_up_to = np.arange(len(self.rows)) < counted, self.rows[counted - 1].label.seq
         missed = Counter(row.label.label for row in self.rows if is_wrong(row))
-        self.neediest = sorted(set(self.truth.tolist()), key=lambda label: -missed[label])[:_LINES]
-        """The labels that are worth words, most often missed first."""
+        self.neediest = sorted(set(self.truth.tolist()), key=lambda label: -missed[label])
+        """The labels, most often missed first."""
+        explained = [row for row in self.rows if words_of(_reason(row))]
+        general = [row for row in explained if not _retells(row)]
+        # Where most explanations retell their items, the others are no rules either.
+        self.explained = general if 2 * len(general) > len(explained) else []
 
     def rubrics(self) -> Iterator[Proposal]:
         """Each line of a mined rubric ends in the label that it argues for."""
         current = self.brief.context.rubric.splitlines()
-        endings = tuple(f": {label}." for label in self.labels)
-        written = [line for line in current if not line.endswith(endings)]
-        reasons, reasons_for_errors = self._reasons(self.rows), self._reasons(list(filter(is_wrong, self.rows)))
-        lines = {self._line(_reason(row), row.label.label): row for row in (*reasons, *reasons_for_errors)}
+        written = [line for line in current if not line.endswith(tuple(f": {label}." for label in self.labels))]
+        reasons, for_errors = (
+            {self._line(_reason(row), row.label.label): row for row in self._reasons(errors)}
+            for errors in (False, True)
+        )
 
-        def proposal(operator: str, kept: list[str], new: list[str], rationale: str) -> Iterator[Proposal]:
-            new = [line for line in dict.fromkeys(new) if line not in kept]
+        def proposal(operator: str, kept: list[str], said: dict[str, Row], words: list[str]) -> Iterator[Proposal]:
+            new = [line for line in (*said, *words) if line not in kept]
             while sum(len(line) + 1 for line in new) > MAX_GROWTH:
                 new.pop()
+            sources = " and ".join(["reviewers' reasons"] * bool(said) + ["telling words"] * bool(words))
             if new:
-                cites = [ref(lines[line]) for line in new if line in lines]
-                yield {"operator": operator, "rubric": "\n".join(kept + new), "rationale": rationale, "cites": cites}
+                yield {
+                    "operator": operator,
+                    "rubric": "\n".join(kept + new),
+                    "rationale": f"From {sources}{' for mistakes' * (operator == 'target')}.",
+                    "cites": [ref(said[line]) for line in new if line in said],
+                    "counts_words": bool(words),
+                }
 
-        said = [line for line, row in lines.items() if row in reasons]
-        marks = self._word_lines(errors=False)
-        yield from proposal("mutate", written, said, "Reviewers gave these reasons.")
-        yield from proposal("mutate", written, said + marks if marks else [], "Reviewers' reasons, and telling words.")
-        aimed = [line for line, row in lines.items() if row in reasons_for_errors] + self._word_lines(errors=True)
-        yield from proposal("target", current, aimed, "These reasons and words mark the classifier's mistakes.")
+        yield from proposal("mutate", written, reasons, [])
+        if words := self._word_lines(errors=False):
+            yield from proposal("mutate", written, reasons, words)
+        if current:
+            yield from proposal("target", current, for_errors, self._word_lines(errors=True))
 
     def questions(self) -> Iterator[Proposal]:
         """None of these names a label: the head finds which way each answer points."""
@@ -75,8 +99,9 @@ class _Miner:
             for words in dict.fromkeys(tuple(self._words(label, errors)) for errors in (True, False)):
                 if words:
                     question = {"name": f"mentions_{words[0]}", "instructions": f"Does it mention {_either(words)}?"}
-                    yield {"question": question, "rationale": f"These words go with {self.labels[label]}."}
-        for row in self._reasons(list(filter(is_wrong, self.rows)))[:3]:
+                    rationale = f"These words go with {self.labels[label]}."
+                    yield {"question": question, "rationale": rationale, "counts_words": True}
+        for row in self._reasons(errors=True)[:2]:
             name = "_".join(sorted(words_of(_reason(row)))[:3])
             question = {"name": f"reason_{name}", "instructions": f"Is this true of it: {_reason(row)}?"}
             yield {"question": question, "rationale": "A reviewer explained a mistake so.", "cites": [ref(row)]}
@@ -116,18 +141,18 @@ class _Miner:
 
     def _words(self, label: int, errors: bool) -> list[str]:
         """The words that mark a label: among all items, or among those that were given another."""
-        among = self.predicted != label if errors else np.ones(len(self.rows), bool)
+        among = self.counted & (self.predicted != label) if errors else self.counted
         return self.table.telling(self.truth == label, among, _WORDS)
 
     def _word_lines(self, errors: bool) -> list[str]:
         found = ((self._words(label, errors), label) for label in self.neediest)
         return [self._line(f"About {_either(words)}", label) for words, label in found if words]
 
-    def _reasons(self, rows: Sequence[Row]) -> list[Row]:
+    def _reasons(self, errors: bool) -> list[Row]:
         """The explanations that best stand for each label's, the labels taking turns. Repeats are left out."""
         ranked = []
         for label in self.neediest:
-            own = [row for row in rows if row.label.label == label and words_of(_reason(row))][-200:]
+            own = [row for row in self.explained if row.label.label == label and (is_wrong(row) or not errors)][-200:]
             order = representatives(WordTable([_reason(row) for row in own]).vectors(), _LINES) if own else []
             said: set[str] = set()
             for place, row in enumerate(own[index] for index in order):
@@ -141,6 +166,13 @@ def _reason(row: Row) -> str:
     """The explanation as one sentence without its full stop."""
     text = " ".join((row.label.explanation or "").split())[:_REASON_CHARACTERS]
     return re.sub(r"[.;!?]+(\s+|$)", ", ", text).strip(", ")
+
+
+def _retells(row: Row) -> bool:
+    """Whether the explanation is mostly its item's own words, and so about that item alone."""
+    words = words_of(_reason(row))
+    shared = len(words & words_of(text_of(row.state)))
+    return shared >= 2 and 2 * shared >= len(words)
 
 
 def _either(words: Sequence[str]) -> str:

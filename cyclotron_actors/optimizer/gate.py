@@ -12,7 +12,7 @@ from ..domain.record import hash_bytes
 from ..learning.selection import Comparison, Scored, Selection
 from ..learning.training import MAX_ROWS
 from .portfolio import FrozenHeads, Trial
-from .refit import BACKFILL_ITEMS, fit, serving_rows
+from .refit import BACKFILL_ITEMS, SMALLEST_BACKFILL, fit, serving_rows
 from .workbench import FROZEN_ROWS, Workbench, held_out_loss, score
 
 _FIRST_FREEZE, _LAST_FREEZE, _GROWTH = 16, 400, 2.5
@@ -31,7 +31,8 @@ async def gather_evidence(bench: Workbench) -> None:
     # Questions ride only at full review, which a single propensity below 1 rules out.
     full_review = all(row.label.propensity in (None, 1) for row in new)
     wanted = [row for row in new if row.label.partition == "development" or any(trial.forward for trial in trials)]
-    limit = None
+    # At full review what did not ride is a small part, and not worth the next round's backfill.
+    limit = bench.requests_left - SMALLEST_BACKFILL * (full_review and bench.shares_requests)
     for start in sorted({trial.rides_from for trial in trials}, reverse=True):
         live = [trial for trial in trials if trial.rides_from <= start]
         riding = full_review and all(trial.forward for trial in live)

@@ -35,9 +35,8 @@ from ..learning.triggers import Check, Triggers, allowance
 from .job import Job, Outcome
 from .portfolio import Portfolio, slots
 from .proposals import enter
-from .refit import BACKFILL_ITEMS
+from .refit import BACKFILL_ITEMS, SMALLEST_BACKFILL
 
-_SMALLEST_BACKFILL = 100
 _DIAGNOSIS_REQUESTS = 20
 _REMEMBERED_CORRECTIONS = 256
 
@@ -234,7 +233,7 @@ class Learner:
             credit, earned = self._credit(moment)
             if sum(trial.promising for trial in portfolio.trials) >= slots(self.definition):
                 held = Check(False, "slots", "every slot holds a promising idea")
-            elif credit < min(schedule.labels, _SMALLEST_BACKFILL, earned // 3):
+            elif credit < min(schedule.labels, SMALLEST_BACKFILL, earned // 2):
                 held = Check(False, "allowance", f"only {credit} requests of the allowance are left")
             else:
                 checks = self._checks(patience=0.5)

@@ -23,7 +23,7 @@ MIN_NOVELTY = 0.35
 MAX_GROWTH = 6_000
 """Characters by which a proposal may lengthen a rubric or the criteria. Every later request pays for them."""
 MAX_QUESTION_CHARACTERS = 2_000
-MAX_EXAMPLES_CHARACTERS = 24_000
+MAX_EXAMPLES_CHARACTERS = 12_000
 
 
 class _Reply(Record):

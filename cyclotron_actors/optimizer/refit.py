@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..domain.definition import ClassifierDefinition, CyclotronDefinition
-from ..domain.items import Partition, text_of
+from ..domain.items import Partition, text_key, text_of
 from ..domain.labels import Row
 from ..domain.questions import Context
 from ..learning.selection import Selection
@@ -14,6 +14,8 @@ from .job import Job, Outcome
 from .services import Answers, Services
 
 BACKFILL_ITEMS = 200
+SMALLEST_BACKFILL = 100
+"""A round waits until it can afford this many items, where there are as many."""
 
 
 async def serving_rows(definition: CyclotronDefinition, services: Services) -> list[Row]:
@@ -34,6 +36,17 @@ async def refit(definition: CyclotronDefinition, job: Job, services: Services) -
     return Outcome(head=head, labels=len(rows))
 
 
+def flattering(context: Context) -> Callable[[Row], bool]:
+    """Whether a row's answers under the context are unlike a new item's, as the context was made from that row."""
+    shown, mined = {text_key(example.values) for example in context.examples}, context.mined
+
+    def flatters(row: Row) -> bool:
+        counted = row.label.partition == "training" and row.label.seq <= mined.up_to
+        return counted or row.text_key in shown or row.item_id in mined.items
+
+    return flatters
+
+
 async def fit(
     definition: CyclotronDefinition,
     classifier: ClassifierDefinition,
@@ -45,7 +58,7 @@ async def fit(
 ) -> bytes | None:
     """Without `text` the head reads the answers alone, which is far quicker to fit."""
     questions, selection = classifier.questions(context), Selection(classifier)
-    shown = set(questions[0].example_keys)
+    flatters = flattering(context)
     descriptions = [
         f"{label} {context.criteria.get(label, '')}".replace("_", " ").strip() for label in classifier.labels
     ]
@@ -56,8 +69,7 @@ async def fit(
         weights=[1 / (row.label.propensity or 1) for row in rows],
         groups=[row.text_key for row in rows],
         widths=[len(question.labels) for question in questions],
-        # An example was answered without itself, which is not the question that other items get.
-        answers=[None if row.text_key in shown else answer for row, answer in zip(rows, answers, strict=True)],
+        answers=[None if flatters(row) else answer for row, answer in zip(rows, answers, strict=True)],
         texts=[text_of(row.state) for row in rows] if text and definition.learning.text_features else None,
         embeddings=await services.embeddings(rows) if text else None,
         descriptions=descriptions,

@@ -13,7 +13,7 @@ from .gate import conclude, freeze, promote
 from .portfolio import Trial, slots
 from .proposals import MIN_NOVELTY, enter, novelty, unusable
 from .refit import BACKFILL_ITEMS
-from .screening import WORTH_A_TRIAL, Screened, Window, stubborn
+from .screening import Screened, Window, stubborn
 from .stages import propose
 from .workbench import Workbench
 
@@ -24,6 +24,8 @@ _PER_STAGE = 2
 _REVIVALS = 2
 _EARLY_LABELS = 300
 """After this many labels even a first rubric faces the gate, since by then there is something to lose."""
+_FEWEST_REASONS = 4
+"""A first rubric that only quotes explanations waits for this many."""
 _EXPLICIT = ("person", "group", "ablation")
 
 
@@ -46,7 +48,7 @@ async def run_round(bench: Workbench) -> None:
         kept = bench.outcome.kept.get(one.id) or bench.portfolio.kept[one.id]
         bench.outcome.kept[one.id] = kept.model_copy(update=found)
 
-    if first := next((one for one in screened if _is_first_rubric(bench, one)), None):
+    if first := await anext((one for one in screened if await _is_first_rubric(bench, one)), None):
         reason = f"It is the first rubric, and not measurably worse than none. {first.finding}."
         await promote(bench, first.id, reason, provisional=True, labels=len(first.results), gain=first.gain)
         screened.remove(first)
@@ -111,16 +113,20 @@ async def _candidates(bench: Workbench, brief: Brief, proposed: Sequence[Idea]) 
     return usable
 
 
-def _is_first_rubric(bench: Workbench, one: Screened) -> bool:
+async def _is_first_rubric(bench: Workbench, one: Screened) -> bool:
     incumbent, change = bench.incumbent, one.idea.change
     untouched = not incumbent.rubric and "rubric" not in bench.portfolio.active.ideas
     if not (untouched and change.rubric and bench.job.count <= _EARLY_LABELS and bench.portfolio.active.number == 1):
         return False
     # What a person wrote is only ever replaced on evidence.
     keeps_criteria = all(one.context.criteria.get(label) == said for label, said in incumbent.criteria.items())
-    # Mined words are chosen to fit the training labels, so they must at least do that.
-    plausible = bench.settings.uses_llm or one.idea.operator == "person" or (one.gain or 0) >= WORTH_A_TRIAL
-    return keeps_criteria and plausible and bool(one.results) and not one.measurably_worse
+    if not (keeps_criteria and one.results) or one.measurably_worse:
+        return False
+    if not change.mined.up_to:
+        return not change.mined.items or len(change.mined.items) >= _FEWEST_REASONS or one.worthwhile
+    # Counted words are nobody's stated preference, so they must show a gain, also beside the items' own text.
+    frozen = await freeze(bench, one.context) if one.worthwhile else None
+    return frozen is not None and frozen[1] > 0
 
 
 async def _open_trials(
@@ -137,7 +143,7 @@ async def _open_trials(
     trials: list[Trial] = []
     for one in sorted(screened, key=lambda one: one.idea.operator != "person"):
         by_person, fault, frozen = one.idea.operator == "person", None, None
-        if one.measurably_worse if by_person else one.gain is not None and one.gain < WORTH_A_TRIAL:
+        if one.measurably_worse if by_person else one.gain is not None and not one.worthwhile:
             fault = f"{one.finding}."
         elif by_person and len(chosen) >= free:
             continue  # It stays queued until a slot is free.
@@ -147,7 +153,7 @@ async def _open_trials(
             not by_person and sum(other.idea.stage == one.idea.stage for other in chosen) >= _PER_STAGE
         ):
             fault = f"Other ideas were ahead. {one.finding}."
-        elif (frozen := await freeze(bench, one.context)) and frozen[1] < WORTH_A_TRIAL and not by_person:
+        elif (frozen := await freeze(bench, one.context)) and frozen[1] <= 0 and not by_person:
             fault = f"The head already learns as much from the items' text. {one.finding}."
         if fault:
             bench.judge(one.id, "screened_out", fault, labels=len(one.results), gain=one.gain)

@@ -14,8 +14,10 @@ from ..learning.selection import Scored
 from .services import Answers
 from .workbench import Workbench, held_out_loss, score
 
-WORTH_A_TRIAL = 0.003
-"""The least fall in log loss that earns an idea a share of the error budget."""
+
+def is_worthwhile(before: bytes, after: bytes, labels: int) -> bool:
+    """Whether a fall in log loss earns a share of the error budget: beyond easy chance, and enough to be proven."""
+    return held_out_loss(before) - held_out_loss(after) > max(2 / labels, 0.03 * held_out_loss(before))
 
 
 @dataclass(slots=True)
@@ -29,6 +31,7 @@ class Screened:
     results: list[tuple[Row, Scored]]
     gain: float | None
     """The fall in log loss out of fold, from the incumbent's answers to the idea's. None with too few labels."""
+    worthwhile: bool
 
     @property
     def fixed(self) -> list[Row]:
@@ -64,6 +67,8 @@ class Window:
         ideas = await self._accepted(ideas)
         contexts = [idea.change.apply(bench.incumbent) for idea in ideas.values()]
         self._incumbent, *answers = await bench.ask(self._rows, [bench.incumbent, *contexts], requests)
+        # Ideas that return have older answers too, which would make the gains incomparable.
+        self._incumbent = [own if all(others) else None for own, *others in zip(self._incumbent, *answers, strict=True)]
         screened = [
             await self._measure(idea_id, idea, context, given)
             for (idea_id, idea), context, given in zip(ideas.items(), contexts, answers, strict=True)
@@ -98,7 +103,9 @@ class Window:
         ]
         results = list(zip(rows, score(rows, *predictions), strict=True))
         gain = round(held_out_loss(old) - held_out_loss(new), 4) if old and new else None
-        return Screened(idea_id, idea, context, answers, results, gain)
+        return Screened(
+            idea_id, idea, context, answers, results, gain, bool(old and new and is_worthwhile(old, new, len(rows)))
+        )
 
     async def is_redundant(self, weaker: Screened, stronger: Screened) -> bool:
         """Whether a new supporting question tells the head nothing once it has a stronger one."""
@@ -111,7 +118,7 @@ class Window:
         matched = bench.matched(self._rows, together, self._incumbent, answers)
         alone = await bench.fit(stronger.context, self._rows, stronger.answers, matched, text=False)
         both = await bench.fit(together, self._rows, answers, matched, text=False)
-        return bool(alone and both and held_out_loss(alone) - held_out_loss(both) < WORTH_A_TRIAL)
+        return bool(alone and both and not is_worthwhile(alone, both, len(matched)))
 
 
 def stubborn(screened: Sequence[Screened], limit: int = 24) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from functools import partial
 from ..domain.ideas import Idea, Stage
 from ..domain.learning_events import StageFinished
 from .briefing import Brief
-from .builtin import builtin_reply
+from .builtin import builtin_ideas
 from .conversation import consult, side_by_side
 from .diagnosis import diagnose
 from .proposals import read_ideas
@@ -35,4 +35,4 @@ async def _run(bench: Workbench, brief: Brief, stage: Stage) -> tuple[list[Idea]
         return await consult(bench.services, brief.messages(stage), stage, partial(read_ideas, stage, brief))
     embeddings = await bench.services.embeddings(brief.rows) if stage == "examples" else None
     # Mining takes up to a second, during which the wheel has decisions to score.
-    return read_ideas(stage, brief, await asyncio.to_thread(builtin_reply, stage, brief, embeddings))
+    return await asyncio.to_thread(builtin_ideas, stage, brief, embeddings)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..domain.definition import CyclotronDefinition
 from ..domain.ideas import Idea, Verdict
-from ..domain.items import text_key, text_of
+from ..domain.items import text_of
 from ..domain.labels import Row
 from ..domain.learning_events import IdeaJudged, IdeasMeasured
 from ..domain.ledger import Measurements
@@ -21,7 +21,7 @@ from ..learning.head import Head, raw_probabilities
 from ..learning.selection import Scored, Selection
 from ..learning.text import text_features
 from .job import Job, Outcome
-from .refit import fit
+from .refit import fit, flattering
 from .services import Answers, Services
 
 FROZEN_ROWS = 1_000
@@ -87,9 +87,9 @@ class Workbench:
     def matched(
         self, rows: Sequence[Row], context: Context, incumbent: Sequence[Answers], idea: Sequence[Answers]
     ) -> list[int]:
-        """The rows that both sides answered, and that neither shows as an example."""
-        shown = {text_key(example.values) for example in (*self.incumbent.examples, *context.examples)}
-        return [i for i, row in enumerate(rows) if incumbent[i] and idea[i] and row.text_key not in shown]
+        """The rows that both sides answered, and that neither was made from."""
+        old, new = flattering(self.incumbent), flattering(context)
+        return [i for i, row in enumerate(rows) if incumbent[i] and idea[i] and not (old(row) or new(row))]
 
     async def fit(
         self, context: Context, rows: Sequence[Row], answers: Sequence[Answers], only: Sequence[int], text: bool

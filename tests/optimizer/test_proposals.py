@@ -10,7 +10,7 @@ from cyclotron_actors.domain.optimizer_settings import OptimizerSettings
 from cyclotron_actors.domain.questions import Context, Example, SupportingQuestion
 from cyclotron_actors.domain.versions import Version
 from cyclotron_actors.optimizer.briefing import Brief, tokens
-from cyclotron_actors.optimizer.builtin import builtin_reply
+from cyclotron_actors.optimizer.builtin import builtin_ideas
 from cyclotron_actors.optimizer.conversation import consult
 from cyclotron_actors.optimizer.diagnosis import _verified
 from cyclotron_actors.optimizer.portfolio import Portfolio
@@ -140,7 +140,7 @@ def test_an_items_text_stays_inside_its_json_string():
 
 def test_builtin_turns_explanations_and_errors_into_valid_ideas():
     known = brief(planted_rows(300, factor=0.2))
-    found = {stage: read_ideas(stage, known, builtin_reply(stage, known, None)) for stage in STAGES}
+    found = {stage: builtin_ideas(stage, known, None) for stage in STAGES}
     assert all(ideas and not faults for ideas, faults in found.values())
     assert all(word in found["rubric"][0][0].change.rubric for word in RULE)
     assert any(FACTOR in idea.summary for idea in found["questions"][0])
@@ -148,7 +148,7 @@ def test_builtin_turns_explanations_and_errors_into_valid_ideas():
 
 def test_builtin_finds_next_to_no_words_in_coin_flips():
     noise = [brief(planted_rows(300, seed=seed, rule=0, noise=0.5)) for seed in range(10)]
-    assert sum(bool(builtin_reply("rubric", known, None)["ideas"]) for known in noise) <= 3
+    assert sum(bool(builtin_ideas("rubric", known, None)[0]) for known in noise) <= 3
 
 
 def test_a_cause_stands_only_on_quotes_from_two_mistaken_items():
