@@ -26,8 +26,10 @@ from .domain.errors import StorageError as StorageError
 from .domain.errors import StoreLocked as StoreLocked
 from .domain.errors import Unavailable as Unavailable
 from .domain.events import Event as Event
+from .domain.ideas import Idea as Idea
 from .domain.items import Item as Item
 from .domain.items import LabeledItem as LabeledItem
+from .domain.ledger import Ledger as Ledger
 from .domain.optimizer_settings import SelectionPolicy as SelectionPolicy
 from .domain.optimizer_settings import SiblingPolicy as SiblingPolicy
 from .domain.questions import Question as Question
@@ -35,6 +37,7 @@ from .domain.questions import SupportingQuestion as SupportingQuestion
 from .domain.review_program import ReviewProgram as ReviewProgram
 from .domain.status import Status as Status
 from .jobs.replay import replay as replay
+from .optimizer.transports import Completion as Completion
 from .optimizer.transports import OptimizerAgent as OptimizerAgent
 from .providers.base import Capabilities as Capabilities
 from .providers.user import BatchedDecisionModel as BatchedDecisionModel

@@ -175,7 +175,8 @@ class RequestCeiling:
             return IN_DOUBT
         share = LEARNING_SHARE if priority == LEARNING and call.kind == "requests" else 1
         for account in accounts:
-            if refusal := self._refusal(account, call.kind, dollars, share, now):
+            # A step's budget is for learning alone.
+            if refusal := self._refusal(account, call.kind, dollars, 1 if account.startswith("step:") else share, now):
                 return refusal
         for other in repeats:
             self._close(other, removed)
@@ -219,7 +220,8 @@ class RequestCeiling:
 
     async def _read_accounts(self, names: Sequence[str]) -> None:
         if missing := [name for name in names if name not in self._limits]:
-            sql = "SELECT json_array(name, json(body)) AS body FROM accounts WHERE name IN (SELECT value FROM json_each(?))"
+            sql = """SELECT json_array(name, json(body)) AS body FROM accounts
+                     WHERE name IN (SELECT value FROM json_each(?))"""
             saved = dict(await self._database.json(sql, to_json(missing)))
             for name in missing:
                 limits, usage = saved.get(name, ({}, {}))

@@ -59,7 +59,7 @@ class Coordinator:
             raise
 
     async def close(self) -> None:
-        """Finishes refits, which are short and free, and keeps what is in flight. Other jobs resume at the next open."""
+        """Finishes refits, which are short and free, and keeps what is in flight. Other jobs stay pending."""
         try:
             if self._replay:
                 await self._replay.stop()
@@ -129,10 +129,10 @@ class Coordinator:
         self._jobs.charge(classifier, kind, terms)
         self._go_live()
 
-    async def settle(self, kinds: Sequence[JobKind] | None = None) -> list[Exception]:
+    async def settle(self, kinds: Sequence[JobKind] | None = None, classifier: str | None = None) -> list[Exception]:
         """Run pending jobs until none is left. Returns why any stopped short."""
         self._go_live(always=True)
-        return await self._jobs.settle(kinds)
+        return await self._jobs.settle(kinds, classifier)
 
     async def look(self, classifier: str, kind: JobKind, function: Callable[..., Awaitable[T]]) -> T:
         """The result of `function(definition, job, services)` for a job that would start now. Nothing is paid."""

@@ -122,6 +122,9 @@ class JobView:
         owners = (sibling for sibling, version in self._job.siblings.items() if version.head == name)
         return await self._books.store.head(next(owners, self._job.classifier), name)
 
+    async def blob(self, name: str) -> bytes:
+        return await self._books.store.blob(name)
+
     async def complete(self, messages: Messages, purpose: str) -> Completion:
         self._orders.add(order := self._consulting.order(messages, self._terms))
         try:

@@ -83,6 +83,8 @@ class Jobs:
         name = secrets.token_hex(8)
         # Refreshing is for decisions. Learning that asked everything again would only pay more.
         terms = terms._replace(cache="reuse") if terms.cache == "refresh" else terms
+        if account := pending.job.account:
+            terms = terms._replace(accounts=(*terms.accounts, account))
         self._views[name] = JobView(self._books, self._answering, self._consulting, pending, terms, self._live)
         return name, self._views[name]
 
@@ -144,10 +146,14 @@ class Jobs:
             raise result
         await self._adopt(pending, result, run.view)
 
-    async def settle(self, kinds: Sequence[str] | None = None) -> list[Exception]:
+    async def settle(self, kinds: Sequence[str] | None = None, classifier: str | None = None) -> list[Exception]:
         """Wait until no live job of these kinds is running. Returns why those that are still pending stopped."""
         while True:
-            runs = [run for pending, run in self.runs.items() if kinds is None or pending.job.kind in kinds]
+            runs = [
+                run
+                for pending, run in self.runs.items()
+                if (kinds is None or pending.job.kind in kinds) and classifier in (None, pending.job.classifier)
+            ]
             if not (running := [run.task for run in runs if not run.task.done()]):
                 return [run.result for run in runs if isinstance(run.result, Exception)]
             await asyncio.wait(running)

@@ -160,7 +160,7 @@ class Replaying:
         books = self._books
         position, definition = books.checkpoint.position, books.definition
         horizons = [position + MAX_AHEAD]
-        proposing = definition.optimizer.transport != "none" or any(p.shadows for p in books.portfolios.values())
+        proposing = definition.optimizer.transport != "none" or any(p.kept for p in books.portfolios.values())
         if definition.learning.enabled and proposing:
             horizons.append(effect_at(position + 1, definition.learning.max_lag))
         for pending in books.jobs.values():
@@ -257,10 +257,9 @@ class Replaying:
         for name, given in revealed.items():
             result = item.results[name]
             label = StoredLabel(
-                *(name, checkpoint.labels + 1, checkpoint.position - 1, given),
-                *(result["label"], result["confidence"], result["version"]),
-                *(partition, routed[2] or None, explanations.get(name), review_id),
-            )
+                name, checkpoint.labels + 1, checkpoint.position - 1, given, result["label"], result["confidence"],
+                result["version"], partition, routed[2] or None, explanations.get(name), review_id,
+            )  # fmt: skip
             recording.label(transaction, label)
             labels.append((checkpoint.position, label))
         return labels

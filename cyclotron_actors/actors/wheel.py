@@ -128,6 +128,9 @@ class _Services:
     async def head(self, name: str) -> bytes:
         return bytes(await self._serve("head", name))
 
+    async def blob(self, name: str) -> bytes:
+        return bytes(await self._serve("blob", name))
+
     async def complete(self, messages: Messages, purpose: str) -> Completion:
         completion: Completion = await self._serve("complete", messages, purpose)
         return completion

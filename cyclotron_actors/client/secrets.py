@@ -12,7 +12,9 @@ from ..domain.errors import InvalidInput, ProviderDown
 from ..domain.keys import mask, read_key
 
 T = TypeVar("T")
-KEY_NAMES = [f"{name}_API_KEY" for name in ("TYPESAFE", "SYSTEMONE", "KEV", "LAYA", "CHAT", "OPENAI", "ANTHROPIC")]
+KEY_NAMES = [
+    f"{name}_API_KEY" for name in ("TYPESAFE", "SYSTEMONE", "KEV", "LAYA", "CHAT", "OPENAI", "ANTHROPIC", "OPTIMIZER")
+]
 SHORTEST_KEY = 12
 """A shorter key is a placeholder such as "none", and masking it would damage ordinary text."""
 
