@@ -13,6 +13,8 @@ from .record import Record
 class Measurements(Record):
     """The compact form in which results are stored. Labels are indices."""
 
+    labels: dict[int, str]
+    """The names of those that occur, since a later definition may number them differently."""
     items: list[tuple[str, int]]
     """Each item's id and label."""
     ideas: dict[str, list[tuple[int, int, int, float]]]

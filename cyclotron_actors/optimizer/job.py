@@ -42,6 +42,8 @@ class Job(Record):
     """The most requests that it may need, cached or not."""
     manual: bool = False
     """A person asked for it, so its requests do not come out of the allowance."""
+    account: str | None = None
+    """The budget that they set for it. It is saved with the job, so that reopening the store does not lift it."""
 
 
 @dataclass(slots=True)

@@ -63,6 +63,7 @@ class Schedule(BaseModel):
     """Stages that are due whatever their triggers say, and why."""
     asked: list[Stage] | None = None
     """The stages of a round that a person is waiting for."""
+    account: str | None = None
     evidence_at: int = 0
     requests: int = 0
     """Of the allowance: used, or granted to a running job."""
@@ -171,7 +172,7 @@ class Learner:
         self._change_version(Version(context=context), "redefined", "the definition or the model changed")
         self._invalidate(moment, "the definition or the model changed", backfill=True)
 
-    def request(self, moment: Moment, stages: Sequence[Stage], ideas: Sequence[Idea] = ()) -> None:
+    def request(self, moment: Moment, stages: Sequence[Stage], ideas: Sequence[Idea], account: str | None) -> None:
         """A person asks for a round with these stages and ideas. It starts now, or when the running one ends."""
         for idea in ideas:
             known = self.portfolio.kept.get(idea.id)
@@ -180,6 +181,7 @@ class Learner:
                 self._step.events.append(event)
                 self._update(kept=self.portfolio.keeping([kept]))
         self.schedule.asked = [stage for stage in STAGES if stage in (*stages, *(self.schedule.asked or ()))]
+        self.schedule.account = account or self.schedule.account
         self._start_due(moment)
 
     def refit(self, moment: Moment) -> None:
@@ -209,7 +211,7 @@ class Learner:
         if schedule.labels >= schedule.refit_at and "refit" not in schedule.running:
             schedule.refit_at = next_refit(schedule.labels)
             self._start(moment, "refit", f"{schedule.labels} labels have arrived")
-        if "round" not in schedule.running and (self._stages or self.portfolio.kept):
+        if "round" not in schedule.running:
             self._start_round(moment)
         if self.portfolio.trials and schedule.labels >= schedule.evidence_at and "evidence" not in schedule.running:
             schedule.evidence_at = schedule.labels + min(max(schedule.labels // 64, 6), 64)
@@ -225,8 +227,9 @@ class Learner:
         schedule, portfolio = self.schedule, self.portfolio
         most = BACKFILL_ITEMS + _DIAGNOSIS_REQUESTS * self.settings.diagnosis
         if schedule.asked is not None:
-            stages, schedule.asked = tuple(schedule.asked), None
-            self._start(moment, "round", "a person asked", stages=stages, requests=2 * most, manual=True)
+            terms = {"stages": schedule.asked, "requests": 2 * most, "manual": True, "account": schedule.account}
+            schedule.asked = schedule.account = None
+            self._start(moment, "round", "a person asked", **terms)
             return
         checks = self._checks(patience=1)
         if any(check.due for check in checks.values()) or any(idea.waiting for idea in portfolio.kept.values()):
@@ -332,7 +335,8 @@ class Learner:
         self._update(
             kept=self.portfolio.keeping(idea for idea in outcome.kept.values() if idea.id not in self.portfolio.kept)
         )
-        self.schedule.asked = self.schedule.asked or ([] if job.manual else self.schedule.asked)
+        if job.manual and self.schedule.asked is None:
+            self.schedule.asked, self.schedule.account = [], job.account
         for idea in outcome.kept.values():
             if self.portfolio.corrected.keys() & idea.examples:
                 self._judge(idea.id, "withdrawn", "One of its examples was corrected.")

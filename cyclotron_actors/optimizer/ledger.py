@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from ..domain.errors import InvalidInput
 from ..domain.event_base import BaseEvent
 from ..domain.ideas import Change, Idea
 from ..domain.learning_events import GuidanceSet, IdeaJudged, IdeaProposed, IdeasMeasured
 from ..domain.ledger import BankedQuestion, ItemResult, Ledger, LedgerEntry, Measurements, OperatorResults
-from ..domain.questions import Context
+from ..domain.questions import Context, fold
 
 LEDGER_EVENTS = ("idea_proposed", "idea_judged", "ideas_measured", "optimizer_context")
 
 
-def build_ledger(labels: Sequence[str], events: Sequence[BaseEvent], blobs: Mapping[str, bytes]) -> Ledger:
+def build_ledger(events: Sequence[BaseEvent], blobs: Mapping[str, bytes]) -> Ledger:
     """`blobs` holds all that the events name."""
     ideas: dict[str, Idea] = {}
     verdicts: defaultdict[str, list[IdeaJudged]] = defaultdict(list)
@@ -28,6 +29,7 @@ def build_ledger(labels: Sequence[str], events: Sequence[BaseEvent], blobs: Mapp
             verdicts[event.idea].append(event)
         elif isinstance(event, IdeasMeasured):
             measured = Measurements.model_validate_json(blobs[event.blob])
+            labels = measured.labels
             for idea_id, rows in measured.ideas.items():
                 for index, incumbent, idea, gain in rows:
                     item, label = measured.items[index]
@@ -74,7 +76,7 @@ def feature_bank(ledger: Ledger, configured: Context, serving: Context) -> list[
             id=key, question=question, deployed=question in serving.supporting_questions, verdict=None
         )
     for entry in ledger.ideas:
-        if len(questions := entry.idea.change.questions) == 1:
+        if len(questions := entry.idea.change.questions) == 1 and entry.idea.operator != "ablation":
             screens = [judged for judged in entry.verdicts if judged.verdict in ("advanced", "screened_out")]
             bank[entry.id] = BankedQuestion(
                 id=entry.id,
@@ -85,3 +87,22 @@ def feature_bank(ledger: Ledger, configured: Context, serving: Context) -> list[
                 gains=[judged.gain for judged in screens if judged.gain is not None],
             )
     return list(bank.values())
+
+
+def group_ideas(bank: Sequence[BankedQuestion], groups: Sequence[Sequence[str]]) -> list[Idea]:
+    """Each group of banked questions as one idea, and again without each of its members."""
+    questions = {banked.id: banked.question for banked in bank}
+    ideas = {}
+    for group in groups:
+        if strangers := [key for key in group if key not in questions]:
+            raise InvalidInput(f"the feature bank has no question {strangers[0]!r}; give ids from feature_bank()")
+        if len({fold(questions[key].name) for key in group}) < max(len(group), 2):
+            raise InvalidInput("a feature group needs two or more questions with different names")
+        whole = Idea(change=Change(questions=[questions[key] for key in group]), operator="group", parents=group)
+        ideas[whole.id] = whole
+        for left_out in group:
+            rest = [questions[key] for key in group if key != left_out]
+            change = Change(questions=rest, remove=(questions[left_out].name,))
+            ablation = Idea(change=change, operator="ablation", parents=(whole.id,))
+            ideas.setdefault(ablation.id, ablation)
+    return list(ideas.values())

@@ -137,7 +137,8 @@ class Workbench:
             ]
             for idea, on in results.items()
         }
-        data = Measurements(items=list(items.items()), ideas=ideas).model_dump_json().encode()
+        labels = {index: self.classifier.labels[index] for on in results.values() for _, s in on for index in s[:3]}
+        data = Measurements(labels=labels, items=list(items.items()), ideas=ideas).model_dump_json().encode()
         self.outcome.blobs[name := hash_bytes(data)] = data
         self.outcome.events.append(
             IdeasMeasured(classifier=self.classifier.id, phase=phase, blob=name, requests=self.outcome.requests)
