@@ -34,7 +34,7 @@ class Inquiry:
 
     @property
     def error(self) -> Exception | None:
-        return self.order and self.order.error
+        return self.order.error if self.order else None
 
     async def wait(self) -> None:
         if self.order:

@@ -33,7 +33,7 @@ def entry_of(definition: CyclotronDefinition, item: Item, previous: str | None =
     state = definition.state_of(item)
     content, shown = orjson.dumps(dict(sorted(item.values.items()))), orjson.dumps(state)
     key = hash_bytes(content)
-    arrived_at = item.arrived_at and item.arrived_at.isoformat(timespec="seconds")
+    arrived_at = item.arrived_at.isoformat(timespec="seconds") if item.arrived_at else None
     state_key = key if shown == content else hash_bytes(shown)
     plain = (item.id, content.decode(), key, state, state_key, text_key(state), arrived_at)
     if previous is None or not isinstance(item, LabeledItem):

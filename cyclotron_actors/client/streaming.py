@@ -18,7 +18,7 @@ MAX_CHUNK_BYTES = 8_000_000
 async def stream_items(
     connection: Connection, stream: Stream, source: Callable[[], Iterable[LabeledItem]]
 ) -> AsyncGenerator[Progress]:
-    """Yields progress, the last with `finished` set. `source` gives the items from the first, each time it is called."""
+    """Yields progress, the last with `finished` set. `source` gives the items from the first at each call."""
     coordinator = connection.coordinator
     try:
         while True:

@@ -31,7 +31,8 @@ class Rows:
         self._path = data if isinstance(data, str | os.PathLike) else None
         source = checked_items(data, definition, limit) if isinstance(data, str | os.PathLike) else islice(data, limit)
         indices = [(c.id, {label: index for index, label in enumerate(c.labels)}) for c in definition.classifiers]
-        truth, kept = array("h"), []
+        truth = array("h")
+        kept: list[LabeledItem] = []
         most: int | None = None
         for item in source:
             if self._path is None:

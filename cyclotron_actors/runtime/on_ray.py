@@ -48,7 +48,8 @@ def _build(recipe: bytes) -> Any:
     return kind(*arguments)
 
 
-_RemoteHost: Any = ray.remote(num_cpus=0, max_restarts=-1, max_concurrency=100_000, enable_task_events=False)(Host)
+_HOST: dict[str, Any] = {"num_cpus": 0, "max_restarts": -1, "max_concurrency": 100_000, "enable_task_events": False}
+_RemoteHost: Any = ray.remote(**_HOST)(Host)
 _remote_call: Any = ray.remote(num_cpus=1, max_retries=5)(call_by_name)
 
 
@@ -100,7 +101,7 @@ class RayRuntime(Runtime):
     def __init__(self) -> None:
         super().__init__()
         self.run_task = _run_task
-        self.cores = int(ray.cluster_resources().get("CPU", 1))  # type: ignore[no-untyped-call]
+        self.cores = int(ray.cluster_resources().get("CPU", 1))
         self.here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self._handles: dict[str, _RayHandle] = {}
 

@@ -78,7 +78,8 @@ def _start_local() -> None:
 
     # A socket's path may have 107 bytes, and Ray adds about 60 to this folder's.
     folder = Path(tempfile.mkdtemp(prefix="cyclotron-", dir=None if len(tempfile.gettempdir()) < 24 else "/tmp"))
-    atexit.register(lambda: (stop_ray(), shutil.rmtree(folder, ignore_errors=True)))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    atexit.register(stop_ray)
     with environment(private_home(folder) | {"PYTHONPATH": os.pathsep.join(os.path.abspath(p) for p in sys.path)}):
         ray.init(
             address="local",

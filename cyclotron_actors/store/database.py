@@ -52,7 +52,7 @@ class Database(aiosqlite.Connection):
                 raise StoreLocked(f"{path} is in use by another process; close that one first") from None
             try:
                 path.touch(mode=0o600)
-                database = await cls(path, lambda: _connect_and_migrate(path, migrations))
+                await (database := cls(path, lambda: _connect_and_migrate(path, migrations)))
             except BaseException:
                 lock.release()
                 raise
@@ -70,7 +70,8 @@ class Database(aiosqlite.Connection):
             return connection
 
         with storage_errors(path):
-            return await cls(path, connect)
+            await (database := cls(path, connect))
+        return database
 
     async def transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
         def run() -> T:

@@ -38,7 +38,8 @@ STORE = [
     CREATE TABLE jobs (
         classifier TEXT NOT NULL, kind TEXT NOT NULL, effect_at INTEGER NOT NULL, answers INTEGER NOT NULL,
         body TEXT NOT NULL, PRIMARY KEY (classifier, kind));
-    CREATE TABLE heads (classifier TEXT NOT NULL, hash TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (classifier, hash));
+    CREATE TABLE heads (
+        classifier TEXT NOT NULL, hash TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (classifier, hash));
     CREATE TABLE blobs (hash TEXT PRIMARY KEY, data BLOB NOT NULL)
     """,
 ]

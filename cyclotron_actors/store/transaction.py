@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ..domain.event_base import BaseEvent
 from ..domain.record import hash_bytes
@@ -31,7 +31,7 @@ class Transaction:
         body = event.model_dump(mode="json", exclude=set(BaseEvent.model_fields))
         return self.log_plain(body.pop("type"), body, event.classifier, event.position)
 
-    def log_plain(self, type_: str, body: dict[str, object], classifier: str | None = None, position: int = 0) -> int:
+    def log_plain(self, type_: str, body: Mapping[str, object], classifier: str | None = None, position: int = 0) -> int:
         """For the hot path, where building the typed event would cost more than storing it."""
         checkpoint = self.checkpoint
         checkpoint.events += 1
@@ -78,7 +78,8 @@ class Transaction:
     def prune_heads(self, classifier: str, in_use: Iterable[str]) -> None:
         """A head can take megabytes, so of those that no longer serve only each version's last is kept."""
         sql = """DELETE FROM heads WHERE classifier = ?1 AND hash NOT IN (SELECT value FROM json_each(?2))
-                 AND hash NOT IN (SELECT coalesce(json_extract(body, '$.head'), '') FROM versions WHERE classifier = ?1)"""
+                 AND hash NOT IN (
+                     SELECT coalesce(json_extract(body, '$.head'), '') FROM versions WHERE classifier = ?1)"""
         self._after.append((sql, (classifier, to_json(list(in_use)))))
 
     def write(self, connection: sqlite3.Connection) -> None:
