@@ -185,7 +185,9 @@ class Coverage:
         for size, accuracy, reviews in groups:
             # The group's own luck adds to the sample's: the answer is about these very decisions.
             accuracy, trials = min(max(accuracy, 0.0), 1.0), 1 / (1 / reviews + 1 / size)
-            for place, value in enumerate((accuracy, *(wilson(accuracy, trials) or (0.0, 1.0)))):
+            low, high = wilson(accuracy, trials) or (0.0, 1.0)
+            # Half a review of slack, as errors are few and counted in whole, unequally weighted reviews.
+            for place, value in enumerate((accuracy, max(low - 0.5 / reviews, 0), min(high + 0.5 / reviews, 1))):
                 sums[place] += value * size
         estimate, low, high = (min(max(total / decisions, 0.0), 1.0) for total in sums)
         return Unreviewed(estimate=estimate, low=low, high=high, decisions=decisions)
