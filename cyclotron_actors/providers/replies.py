@@ -46,7 +46,7 @@ def distribution(probabilities: Mapping[str, Any], labels: Sequence[str]) -> lis
     # Rounding to two decimals moves each value by up to 0.005. A NaN fails the comparison.
     if not (abs(total - 1) <= 0.02 + 0.005 * len(values) and total > 0 and min(values) >= 0 and max(values) < 1.001):
         raise ValueError("its probabilities are not between 0 and 1 with a sum of 1")
-    return [round(float(value / total), 6) for value in values]
+    return [float(value / total) for value in values]
 
 
 @dataclass(frozen=True, slots=True)
