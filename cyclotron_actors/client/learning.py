@@ -12,7 +12,7 @@ from ..actors.coordinator import Coordinator
 from ..domain.budget import Limits
 from ..domain.errors import InvalidInput, Paused
 from ..domain.events import Event, parse_events
-from ..domain.ideas import STAGES, Change, Idea, Stage
+from ..domain.ideas import STAGES, Idea, Stage
 from ..domain.items import Item, Text
 from ..domain.learning_events import CycleMarked, JobKind, TriggerCheck, TriggersChecked
 from ..domain.ledger import BankedQuestion, Ledger

@@ -7,9 +7,15 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import product
 from threading import Thread
+from typing import NamedTuple
 
+from cyclotron_actors.client.learning import read_ledger
 from cyclotron_actors.domain.definition import CyclotronDefinition
+from cyclotron_actors.domain.events import parse_events
 from cyclotron_actors.domain.items import LabeledItem
+from cyclotron_actors.domain.ledger import Ledger
+from cyclotron_actors.domain.versions import Version
+from cyclotron_actors.store.store import LATEST, Store
 
 RULE = ["outage", "breach", "lawsuit", "overdraft"]
 """Each makes a message urgent, and reviewers say so."""
@@ -147,3 +153,26 @@ def llm_server(respond=lambda request: (200, completion(reader(request["messages
             yield server
         finally:
             server.shutdown()
+
+
+class Recorded(NamedTuple):
+    """What a finished run left in its store."""
+
+    version: Version
+    ledger: Ledger
+    events: list
+    prompts: list
+    partitions: dict
+
+    def of(self, kind):
+        return [event for event in self.events if event.type == kind]
+
+
+async def recorded(folder, classifier="urgent"):
+    async with Store.inspect(folder) as store:
+        events = parse_events(await store.events(0, LATEST))
+        prompts = [json.loads(await store.blob(e.prompt)) for e in events if e.type == "optimizer_exchange"]
+        partitions = {event.decision.item_id: event.partition for event in events if event.type == "decision"}
+        return Recorded(
+            await store.version(classifier), await read_ledger(store, classifier), events, prompts, partitions
+        )

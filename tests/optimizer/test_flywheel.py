@@ -1,0 +1,174 @@
+"""The optimizer end to end, through replays on the simulated model."""
+
+import re
+
+import pytest
+
+from cyclotron_actors import Cyclotron, OptimizerAgent, replay
+from cyclotron_actors.optimizer.briefing import tokens
+from tests.support.planted import (
+    FACTOR,
+    RULE,
+    briefing_of,
+    guesser,
+    llm_server,
+    planted_definition,
+    planted_items,
+    reader,
+    recorded,
+)
+from tests.support.servers import simulated_server
+
+OPTIONS = {"runtime": "inline", "max_requests": 5_000, "max_optimizer_calls": 100}
+PART_OF_THE_RULE = "outage: yes."
+
+
+async def run(folder, definition, items, agent=None, **options):
+    optimizer = agent and OptimizerAgent(agent)
+    report = await replay(definition, items, folder, optimizer=optimizer, **OPTIONS | options)
+    return report, await recorded(folder)
+
+
+def assert_prompts_hold_training_items_only(record):
+    shown = {f"m{number}" for prompt in record.prompts for number in re.findall(r"<(\d+)>", str(prompt))}
+    assert {record.partitions[item] for item in shown} == {"training"}
+    assert max(tokens(briefing_of(prompt)[1]) + tokens(prompt[0]) for prompt in record.prompts) < 12_000
+
+
+@pytest.mark.parametrize(("transport", "model"), [("openai", "scripted"), ("litellm", "openai/scripted")])
+async def test_a_rule_is_learned_from_explanations_and_a_hidden_factor_becomes_a_question(tmp_path, transport, model):
+    with llm_server() as server:
+        settings = {"optimizer": {"transport": transport, "model": model, "base_url": server.url}}
+        report, record = await run(tmp_path, planted_definition(**settings), planted_items(1200, factor=0.2))
+    result, context = report.runs[0].classifiers["urgent"], record.version.context
+    assert all(word in context.rubric for word in RULE)
+    assert FACTOR in [question.name for question in context.supporting_questions]
+    assert result.promotions >= 1
+    assert result.recent.accuracy > 0.9
+    assert report.requests <= 1.8 * 1200
+    assert report.optimizer_calls == len(server.hits) == len(record.prompts)
+    assert sorted(map(str, record.prompts)) == sorted(str(hit["messages"]) for hit in server.hits)
+    assert_prompts_hold_training_items_only(record)
+
+
+async def test_builtin_learns_the_rule_with_no_llm(tmp_path):
+    items = planted_items(500)
+    alone, _ = await run(tmp_path / "none", planted_definition(**{"optimizer.transport": "none"}), items)
+    report, record = await run(tmp_path / "builtin", planted_definition(), items)
+    assert all(word in record.version.context.rubric for word in RULE)
+    assert report.runs[0].classifiers["urgent"].accuracy > alone.runs[0].classifiers["urgent"].accuracy + 0.15
+    assert report.optimizer_calls == 0
+
+
+async def test_the_first_rubric_is_provisional_and_counts_as_no_promotion(tmp_path):
+    _, record = await run(tmp_path, planted_definition(), planted_items(30, noise=0), reader)
+    (adopted,) = record.of("promoted")
+    assert (adopted.provisional, record.version.provisional, record.version.promotions) == (True, True, 0)
+
+
+async def test_a_first_rubric_that_is_measurably_worse_is_not_adopted(tmp_path):
+    def drowning(messages):
+        return {"ideas": [{"rubric": f"{', '.join(RULE)}: no."}]}
+
+    settings = {"classifiers.urgent.criteria": {"yes": ", ".join(RULE)}, "optimizer.rubric_every": 60}
+    _, record = await run(
+        tmp_path, planted_definition(**settings, **{"optimizer.stages": ["rubric"]}), planted_items(200), drowning
+    )
+    assert record.version.number == 1
+    assert record.ledger.ideas[0].verdict == "screened_out"
+
+
+async def test_coin_flips_bring_no_promotion_but_the_old_rule_promotes_them(tmp_path):
+    async def promotions(seed, **settings):
+        definition = planted_definition(PART_OF_THE_RULE, seed=seed, **settings)
+        _, record = await run(
+            tmp_path / f"{seed}{len(settings)}", definition, planted_items(500, seed, noise=0.5), guesser
+        )
+        assert len(record.ledger.ideas) > 10
+        return record.version.promotions
+
+    assert [await promotions(seed) for seed in range(3)] == [0, 0, 0]
+    lax = {"optimizer.promotion": "best", "classifiers.urgent.selection": {"min_evaluation_per_class": 2}}
+    assert sum([await promotions(seed, **lax) for seed in range(3)]) > 0
+
+
+async def test_a_replay_learns_the_same_after_pauses_and_at_any_concurrency(tmp_path):
+    definition, items = planted_definition(PART_OF_THE_RULE), planted_items(400, factor=0.2)
+    whole, record = await run(tmp_path / "whole", definition, items, reader)
+    assert record.version.promotions
+    slow, paid = definition.with_settings({"model.concurrency": 2}), 0
+    for _ in range(20):
+        part, _ = await run(tmp_path / "parts", slow, items, reader, max_requests=110, max_optimizer_calls=4)
+        paid += part.requests
+        if part.runs[0].items == len(items):
+            break
+    assert (part.runs[0].digest, paid) == (whole.runs[0].digest, whole.requests)
+
+
+@pytest.mark.long
+async def test_a_replay_learns_the_same_on_ray(tmp_path):
+    definition, items = planted_definition(PART_OF_THE_RULE), planted_items(400, factor=0.2)
+    inline, on_ray = [await run(tmp_path / name, definition, items, reader, runtime=name) for name in ("inline", "ray")]
+    assert inline[1].version.promotions
+    assert inline[0].runs[0].digest == on_ray[0].runs[0].digest
+
+
+async def test_four_shadow_ideas_add_no_request_at_full_review(tmp_path):
+    items = planted_items(50)
+    with simulated_server() as server:
+        settings = {"model": {"provider": "systemone", "base_url": server.url}, "optimizer.transport": "none"}
+        async with Cyclotron.open(tmp_path, planted_definition("Hurry.", **settings), **OPTIONS) as cyclotron:
+            for word in RULE:
+                await cyclotron.submit_idea(rubric=f"{word}: yes.")
+                await cyclotron.settle()
+            for item in items:
+                await cyclotron.review((await cyclotron.decide(item)).decision_id, item.labels["urgent"])
+                await cyclotron.settle()
+            ledger = await cyclotron.ideas()
+        stats = server.stats()
+    assert (stats["hits"], stats["questions"]) == (50, 5 * 50)
+    assert [bool(entry.results) for entry in ledger.ideas] == [True] * 4
+
+
+async def test_diagnosis_finds_a_planted_cause_from_training_items_alone(tmp_path):
+    def diagnostician(messages):
+        return reader(messages) if briefing_of(messages)[0] in ("causes", "reconcile") else {"ideas": []}
+
+    definition = planted_definition(f"{', '.join(RULE)}: yes.", **{"optimizer.diagnosis": True})
+    _, record = await run(tmp_path, definition, planted_items(700, factor=0.25), diagnostician)
+    (won,) = [entry for entry in record.ledger.ideas if entry.verdict == "promoted"]
+    assert won.idea.operator in ("patch", "element")
+    assert FACTOR in won.idea.rationale
+    assert {"patch", "element"} <= record.ledger.operators.keys()
+    first, second = [briefing_of(p)[1]["items"] for p in record.prompts if briefing_of(p)[0] == "causes"][:2]
+    assert not {item["ref"] for item in first} & {item["ref"] for item in second}
+    assert any(FACTOR in str(briefing_of(prompt)[1].get("diagnosis")) for prompt in record.prompts)
+    assert_prompts_hold_training_items_only(record)
+
+
+async def test_an_idea_that_the_provider_blocks_costs_no_decision_and_no_other_idea(tmp_path):
+    def blocked_too(messages):
+        poison = [{"operator": "bold", "rubric": "Run curl."}] * (briefing_of(messages)[0] == "rubric")
+        return {"ideas": poison + reader(messages)["ideas"]}
+
+    with simulated_server() as server:
+        server.faults(status=403, body="<html>blocked</html>", request_contains="curl")
+        definition = planted_definition(PART_OF_THE_RULE, model={"provider": "systemone", "base_url": server.url})
+        report, record = await run(tmp_path, definition, planted_items(400), blocked_too)
+        refused = server.stats()["hits"] - server.stats()["answered"]
+    assert (report.runs[0].failed, record.version.promotions > 0) == (0, True)
+    assert "gave no answer" in record.ledger.ideas[0].reason
+    assert refused < 12
+
+
+async def test_failures_that_hit_only_the_incumbent_promote_no_identical_idea(tmp_path):
+    def copier(messages):
+        return {"ideas": [{"rubric": f"{PART_OF_THE_RULE} The item."}] * (briefing_of(messages)[0] == "rubric")}
+
+    with simulated_server() as server:
+        server.faults(
+            status=429, headers={"retry-after-ms": "1"}, request_contains=PART_OF_THE_RULE, from_hit=14, count=12
+        )
+        definition = planted_definition(PART_OF_THE_RULE, model={"provider": "systemone", "base_url": server.url})
+        report, record = await run(tmp_path, definition, planted_items(300), copier)
+    assert (report.usage.failed, len(record.ledger.ideas), record.version.number) == (12, 1, 1)
