@@ -11,6 +11,8 @@ from .metrics import Tally
 
 _BETA = {"f1": 1.0, "precision": 0.5, "recall": 2.0}
 """Precision or recall alone is won by a useless rule, so each stands for the F-score that leans its way."""
+_LOWEST_THRESHOLD = 0.05
+"""Where nothing tells a rare class apart, the best F-score comes from calling every item positive."""
 
 
 @dataclass(frozen=True)
@@ -67,4 +69,4 @@ def _threshold(chances: Floats, weights: Floats, beta: float) -> float:
     """
     order = np.argsort(-chances, kind="stable")
     found = (weights * chances)[order].cumsum()
-    return float((found / (beta**2 * found[-1] + weights[order].cumsum())).max())
+    return max(float((found / (beta**2 * found[-1] + weights[order].cumsum())).max()), _LOWEST_THRESHOLD)

@@ -17,21 +17,27 @@ from .metrics import Tally
 from .ridge import Fitted, Rows, fit_answers, fit_embeddings, fit_ngrams
 from .stacking import FOLDS, Stack
 from .text import text_features
-from .training import MAX_ROWS, MIN_ROWS, OBJECTIVES, TrainingSet
+from .training import MAX_ROWS, MIN_ROWS, MIN_ROWS_OF_ONE_CLASS, OBJECTIVES, TrainingSet
 
-PRIORS = {"raw": (0.5, 1.0), "answers": (0.0, 3.0), "embeddings": (2.0, 3.0), "ngrams": (2.0, 3.0)}
+PRIORS = {"raw": (0.5, 1.0), "answers": (0.0, 3.0), "embeddings": (2.0, 3.0), "ngrams": (4.0, 3.0)}
 """The mean and standard deviation of each block's weight, before any label."""
-BIAS_SPREAD = 1.0
-TEXT_MARGIN = 0.0
-DESCRIPTION_WEIGHT = 1.0
+BIAS_SPREADS = (2.0, 0.4)
+"""Standard deviations to try for the biases. Many classes of like size need the tight one, or they fit noise."""
+ENOUGH_ANSWERS = 100
+"""With fewer answered rows than this among many, the text alone decides on its blocks and on the threshold."""
+BENEFIT_OF_DOUBT = 1.0
+"""In nats over all rows. With few labels, dropping a block on less evidence loses more than it saves."""
 
 _thread_pools = cache(ThreadpoolController)  # Finding the loaded libraries takes longer than a small fit.
 
 
 @dataclass(frozen=True)
 class _Candidate:
+    """Some blocks with their weights, and how they did out of fold on `rows`."""
+
     blocks: dict[str, float]
     bias: Floats
+    rows: Indices
     probabilities: Floats
     loss: float
 
@@ -41,117 +47,143 @@ def fit_head(training: TrainingSet) -> bytes | None:
     objective = training.objective or ("f1" if training.positive else "accuracy")
     if objective not in OBJECTIVES:
         raise InvalidInput(f"there is no objective {objective!r}; choose one of: {', '.join(OBJECTIVES)}")
+    training = _usable(replace(training, objective=objective))
+    if len(set(training.groups)) < (MIN_ROWS if len(set(training.labels)) > 1 else MIN_ROWS_OF_ONE_CLASS):
+        return None
     with _thread_pools().limit(limits=1):
-        head = _fit(_usable(replace(training, objective=objective)))
-    return head.to_bytes() if head else None
+        return _Fit(training).head().to_bytes()
 
 
 def _usable(training: TrainingSet) -> TrainingSet:
     """The last rows that have anything to learn from."""
     has_text = training.texts is not None or training.embeddings is not None
     rows = [row for row, answers in enumerate(training.answers) if has_text or answers is not None][-MAX_ROWS:]
-    columns = {name: getattr(training, name) for name in ("labels", "weights", "groups", "answers", "texts")}
     kept: dict[str, Any] = {
-        name: [column[row] for row in rows] for name, column in columns.items() if column is not None
+        name: [column[row] for row in rows]
+        for name in ("labels", "weights", "groups", "answers", "texts")
+        if (column := getattr(training, name)) is not None
     }
     return replace(training, embeddings=None if training.embeddings is None else training.embeddings[rows], **kept)
 
 
-def _fit(training: TrainingSet) -> Head | None:
-    classes, labels = training.classes, np.array(training.labels, np.intp)
-    numbers: dict[str, int] = {}
-    groups = np.array([numbers.setdefault(group, len(numbers)) for group in training.groups], np.intp)
-    if len(numbers) < MIN_ROWS or len(set(training.labels)) < 2:
-        return None
-    weights = np.array(training.weights, np.float64)
-    weights *= weights.sum() / (weights @ weights)  # They now add up to the effective sample size.
-    shares = (np.bincount(labels, weights, classes) + 1) / (weights.sum() + classes)
-    targets = np.eye(classes) - 1 / classes
-    folds = _folds(groups, labels, training.seed)
+class _Fit:
+    """The blocks of one training set, each with scores that never saw the row's own label."""
 
-    fitted = _text_blocks(training, Rows(targets[labels], weights, groups), targets)
-    scores = {name: block.scores[: len(labels)] for name, block in fitted.items()}
-    asked = np.flatnonzero([answers is not None for answers in training.answers])
-    answers = [answers for answers in training.answers if answers is not None]
-    ratios = log_ratios(answers, training.widths)
-    priors, bias = dict(PRIORS), np.zeros(classes)
+    def __init__(self, training: TrainingSet) -> None:
+        self.training, self.classes = training, training.classes
+        self.labels = np.array(training.labels, np.intp)
+        numbers: dict[str, int] = {}
+        self.groups = np.array([numbers.setdefault(group, len(numbers)) for group in training.groups], np.intp)
+        self.folds = _folds(self.groups, self.labels, training.seed)
+        weights = np.array(training.weights, np.float64)
+        self.weights = weights * (weights.sum() / (weights @ weights))  # They add up to the effective sample size.
+        self.asked = np.flatnonzero([answers is not None for answers in training.answers])
+        self.answers = [answers for answers in training.answers if answers is not None]
+        self.fitted = self._text_blocks()
 
-    def stack(names: list[str], rows: Indices) -> Stack:
-        means, spreads = np.array([priors[name] for name in names]).T
-        precision = np.append(spreads, np.full(classes, BIAS_SPREAD)) ** -2.0
-        return Stack(
-            np.array([scores[n] for n in names]), labels[rows], weights[rows], np.append(means, bias), precision
+    def head(self) -> Head:
+        training, asked = self.training, self.asked
+        text = {name: block.scores[: len(self.labels)] for name, block in self.fitted.items()}
+        by_text = None
+        if 2 * len(asked) < len(self.labels):  # The many rows without answers then set the prior for the few with.
+            by_text = self._select(text, np.arange(len(self.labels)), None)
+            text = {name: text[name] for name in by_text.blocks}
+        ratios = log_ratios(self.answers, training.widths)
+        scores = {"raw": ratios[:, : self.classes]} | {name: block[asked] for name, block in text.items()}
+        if by_text and len(asked) < ENOUGH_ANSWERS:
+            best, evidence = self._candidate(scores, asked, by_text, min(BIAS_SPREADS)), by_text
+        else:
+            targets = np.eye(self.classes)[self.labels[asked]]
+            targets -= np.average(targets, axis=0, weights=self.weights[asked])
+            self.fitted["answers"] = fit_answers(ratios, Rows(targets, self.weights[asked], self.groups[asked]))
+            best = evidence = self._select(scores | {"answers": self.fitted["answers"].scores}, asked, by_text)
+
+        judged = evidence.probabilities, self.labels[evidence.rows], self.weights[evidence.rows]
+        choice, weighting = fit_choice(*judged, training.positive, training.objective)
+        raw = raw_probabilities([answers[0] for answers in self.answers], self.classes)
+        summary = {
+            "labels": len(self.labels),
+            "answered": len(asked),
+            "blocks": {name: round(weight, 3) for name, weight in best.blocks.items()},
+            "objective": training.objective,
+            "class_weighting": weighting,
+            "threshold": round(float(choice.threshold[0]), 4) if choice.threshold.size else None,
+            "out_of_fold": {
+                "head": self._figures(best.probabilities, choice.choose(best.probabilities)),
+                "raw": self._figures(raw, raw.argmax(axis=1)),
+            },
+        }
+        built = {name: self.fitted[name].build(weight) for name, weight in best.blocks.items() if name != "raw"}
+        slopes, offset = built.get("answers", (0.0, 0.0))
+        return Head(
+            summary=summary,
+            widths=tuple(training.widths),
+            bias=best.bias + offset,
+            coefficients=best.blocks.get("raw", 0.0) * np.eye(ratios.shape[1], self.classes) + slopes,
+            choice=choice,
+            embedding=built.get("embeddings"),
+            ngrams=built.get("ngrams"),
         )
 
-    if scores and len(asked) < len(labels):
-        solution = stack(list(scores), np.arange(len(labels))).solve()
-        priors |= {name: (weight, 1.0) for name, weight in zip(scores, solution, strict=False)}
-        bias = solution[len(scores) :]
-    text = list(scores)
-    scores = {"raw": ratios[:, :classes]} | {name: block[asked] for name, block in scores.items()}
-    if len(asked) >= MIN_ROWS:
-        centred = targets[labels[asked]]
-        centred = centred - np.average(centred, axis=0, weights=weights[asked])
-        fitted["answers"] = fit_answers(ratios, Rows(centred, weights[asked], groups[asked]))
-        scores["answers"] = fitted["answers"].scores
+    def _text_blocks(self) -> dict[str, Fitted[Any]]:
+        training, classes = self.training, self.classes
+        sizes = np.bincount(self.labels, self.weights, classes) + 1
+        targets = np.eye(classes) - sizes / sizes.sum()
+        rows = Rows(targets[self.labels], self.weights, self.groups)
+        described = Rows(
+            np.vstack([rows.targets, targets]),
+            np.append(rows.weights, np.ones(classes)),
+            np.append(rows.groups, len(rows.groups) + np.arange(classes)),
+        )
+        blocks: dict[str, Fitted[Any]] = {}
+        if (vectors := training.embeddings) is not None:
+            extra = training.description_embeddings
+            rounded = text_features(None, vectors if extra is None else np.vstack([vectors, extra])).embeddings
+            assert rounded is not None
+            blocks["embeddings"] = fit_embeddings(rounded, rows if extra is None else described)
+        if training.texts is not None:
+            ngrams = text_features([*training.texts, *(training.descriptions or ())], None)
+            blocks["ngrams"] = fit_ngrams(ngrams, described if training.descriptions else rows)
+        return blocks
 
-    def candidate(names: list[str]) -> _Candidate:
-        problem = stack(names, asked)
-        solution = problem.solve()
-        probabilities = problem.out_of_fold(solution, folds[asked])
-        blocks = {name: float(weight) for name, weight in zip(names, solution, strict=False) if weight > 0}
-        return _Candidate(blocks, solution[len(names) :], probabilities, problem.losses(probabilities).sum())
+    def _select(self, scores: dict[str, Floats], rows: Indices, prior: _Candidate | None) -> _Candidate:
+        """Drop each block that does not lower the cross-validated log loss. The raw answer alone competes too."""
+        options = {spread: self._candidate(scores, rows, prior, spread) for spread in BIAS_SPREADS}
+        spread = min(options, key=lambda spread: options[spread].loss)
+        best = options[spread]
 
-    best = candidate(list(scores))
-    if len(asked) >= MIN_ROWS:
-        best = min(candidate(["raw"]), best, key=lambda option: option.loss)
+        def simpler(names: list[str], margin: float) -> _Candidate:
+            if names == list(best.blocks):
+                return best
+            option = self._candidate({name: scores[name] for name in names}, rows, prior, spread)
+            return option if option.loss + margin <= best.loss else best
 
-    judged = (
-        (best.probabilities, labels[asked], weights[asked]) if len(asked) else (shares[None], labels[:1], weights[:1])
-    )
-    choice, weighting = fit_choice(*judged, training.positive, training.objective)
-    built = {name: fitted[name].build(weight) for name, weight in best.blocks.items() if name != "raw"}
-    slopes, offset = built.get("answers", (0.0, 0.0))
-    raw = raw_probabilities([row[0] for row in answers], classes)
+        for dropped in ("answers", "ngrams", "embeddings"):
+            best = simpler(
+                [name for name in best.blocks if name != dropped], 0 if dropped == "answers" else BENEFIT_OF_DOUBT
+            )
+        return simpler(["raw"], 0) if "raw" in scores else best
 
-    def figures(probabilities: Floats, chosen: Indices) -> dict[str, float | None]:
-        tally = Tally(classes, training.positive)
-        tally.add(labels[asked], chosen, probabilities, weights[asked])
+    def _candidate(
+        self, scores: dict[str, Floats], rows: Indices, prior: _Candidate | None, spread: float
+    ) -> _Candidate:
+        priors = PRIORS | {name: (weight, 1.0) for name, weight in (prior.blocks if prior else {}).items()}
+        stack = Stack(
+            np.array(list(scores.values())).reshape(len(scores), len(rows), self.classes),
+            self.labels[rows],
+            self.weights[rows],
+            centre=np.append([priors[name][0] for name in scores], prior.bias if prior else np.zeros(self.classes)),
+            precision=np.append([priors[name][1] for name in scores], np.full(self.classes, spread)) ** -2.0,
+        )
+        solution = stack.solve()
+        probabilities = stack.out_of_fold(solution, self.folds[rows])
+        blocks = {name: float(weight) for name, weight in zip(scores, solution, strict=False) if weight > 0}
+        return _Candidate(blocks, solution[len(scores) :], rows, probabilities, stack.losses(probabilities).sum())
+
+    def _figures(self, probabilities: Floats, chosen: Indices) -> dict[str, float | None]:
+        tally = Tally(self.classes, self.training.positive)
+        tally.add(self.labels[self.asked], chosen, probabilities, self.weights[self.asked])
         return {name: value and round(value, 4) for name, value in tally.figures().items()}
-
-    summary = {
-        "labels": len(labels),
-        "answered": len(asked),
-        "blocks": {name: round(weight, 3) for name, weight in best.blocks.items()},
-        "objective": training.objective,
-        "class_weighting": weighting,
-        "threshold": round(float(choice.threshold[0]), 4) if choice.threshold.size else None,
-        "out_of_fold": {
-            "head": figures(best.probabilities, choice.choose(best.probabilities)),
-            "raw": figures(raw, raw.argmax(axis=1)),
-        },
-    }
-    coefficients = best.blocks.get("raw", 0.0) * np.eye(ratios.shape[1], classes) + slopes
-    widths = tuple(training.widths)
-    return Head(summary, widths, best.bias + offset, coefficients, choice, built.get("embeddings"), built.get("ngrams"))
-
-
-def _text_blocks(training: TrainingSet, rows: Rows, targets: Floats) -> dict[str, Fitted[Any]]:
-    described = Rows(
-        np.vstack([rows.targets, targets]),
-        np.append(rows.weights, np.full(len(targets), DESCRIPTION_WEIGHT)),
-        np.append(rows.groups, len(rows.groups) + np.arange(len(targets))),
-    )
-    blocks: dict[str, Fitted[Any]] = {}
-    if training.embeddings is not None:
-        extra = training.description_embeddings
-        vectors = text_features(None, training.embeddings if extra is None else np.vstack([training.embeddings, extra]))
-        assert vectors.embeddings is not None
-        blocks["embeddings"] = fit_embeddings(vectors.embeddings, rows if extra is None else described)
-    if training.texts is not None:
-        ngrams = text_features([*training.texts, *(training.descriptions or ())], None)
-        blocks["ngrams"] = fit_ngrams(ngrams, described if training.descriptions else rows)
-    return blocks
 
 
 def _folds(groups: Indices, labels: Indices, seed: int) -> Indices:

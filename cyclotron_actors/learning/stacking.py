@@ -80,7 +80,7 @@ class Stack:
             -centred[:, np.arange(count), labels] @ weights, totals - np.bincount(labels, weights, classes)
         )
         hessian = np.empty((blocks + classes, blocks + classes))
-        hessian[:blocks, :blocks] = moments.reshape(blocks, -1) @ centred.reshape(blocks, -1).T
+        hessian[:blocks, :blocks] = np.tensordot(moments, centred, ((1, 2), (1, 2)))
         hessian[:blocks, blocks:] = moments.sum(axis=1)
         hessian[blocks:, :blocks] = hessian[:blocks, blocks:].T
         hessian[blocks:, blocks:] = np.diag(totals) - mass.T @ chances

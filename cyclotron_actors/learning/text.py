@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 WORD_SPAN = 20_000
 """Words and word pairs come from this many leading characters."""
-CHARACTER_SPAN = 400
-"""Character n-grams come from this many. They rescue short texts; in long ones they cost much and add little."""
+CHARACTER_SPAN = 2000
+"""Character n-grams come from this many. Further on they cost much and add little."""
 BITS = 20
 FIRST_WORD_BUCKET = 1 << (BITS - 1)
 """Character n-grams hash below this bucket, and words from it up."""

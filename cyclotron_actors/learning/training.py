@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,8 @@ MAX_ROWS = 3000
 """The most labels in one fit, whose cost is cubic in them. Given more, a fit uses the last ones."""
 MIN_ROWS = 8
 """With fewer distinct labelled texts, the raw answer serves."""
+MIN_ROWS_OF_ONE_CLASS = 50
+"""A short run of one label is chance. A long one shows that the others are rare, which is worth learning."""
 OBJECTIVES = ("accuracy", "f1", "macro_f1", "balanced_accuracy", "precision", "recall", "brier")
 
 
@@ -40,6 +42,11 @@ class TrainingSet:
     objective: str = ""
     """One of `OBJECTIVES`. By default F1 on the positive labels, or accuracy where there are none."""
     seed: int = 0
+
+
+def class_descriptions(labels: Sequence[str], criteria: Mapping[str, str]) -> list[str]:
+    """The `descriptions` of a training set."""
+    return [f"{label} {criteria.get(label, '')}".replace("_", " ").strip() for label in labels]
 
 
 def next_refit(labels_at_last_refit: int) -> int:

@@ -24,11 +24,11 @@ SCALE = 12.0
 UNRELATED = 0.25
 """The similarity of a label that stands for "none of these"."""
 POOLING = 10.0
-EXAMPLE_SCALE = 12.0
+"""How strongly a label's nearest anchors outweigh its others."""
 
 _YES, _NO = {"yes", "y", "true", "1"}, {"no", "n", "false", "0"}
 _REST = {"other", "others", "none", "neither", "unknown", "out of scope", "oos"}
-_SENTENCE = re.compile(r"(?<=[.!?;])\s+|\n+")
+_SENTENCE = re.compile(r"(?<=[.!?;])\s+")
 _REFUSAL = re.compile(r"\b(exclude[ds]?|reject(ed|s)?|ignored?|(do|does)(n't| not) (count|qualify))\b")
 
 
@@ -92,7 +92,7 @@ class _Prepared:
         scores = SCALE * self.statements.nearness(vector, self.unrelated)
         if self.examples:
             typical = np.minimum((self.examples.vectors @ vector).mean(), self.unrelated)
-            scores = scores + EXAMPLE_SCALE * self.examples.nearness(vector, typical)
+            scores = scores + SCALE * self.examples.nearness(vector, typical)
         probabilities: list[float] = softmax(scores[None])[0].tolist()
         return probabilities
 
@@ -103,7 +103,7 @@ def _prepare(encoder: Encoder, question: Question) -> _Prepared:
         vectors = encoder.embed([text for text, _ in pairs]).astype(np.float64)
         return _Anchors(vectors, np.array([label for _, label in pairs], np.intp))
 
-    names = [fold(label.replace("_", " ")) for label in question.labels]
+    names = [_plain(label) for label in question.labels]
     favoured = next((index for index, name in enumerate(names) if name in _YES), None)
     statements = [] if favoured is None else [(question.instructions, favoured)]
     for index, (label, name) in enumerate(zip(question.labels, names, strict=True)):
@@ -116,18 +116,34 @@ def _prepare(encoder: Encoder, question: Question) -> _Prepared:
         favoured = question.labels.index(question.rubric_label)
         statements.append((question.instructions, favoured))
     described = anchors(statements)
-    for sentence in filter(None, map(str.strip, _SENTENCE.split(question.rubric))):
-        statements.append((sentence, _subject(sentence, names, favoured, described, encoder)))
+    for line in question.rubric.splitlines():
+        case, _, verdict = line.rpartition(": ")
+        if case and (name := _plain(verdict.rstrip(". "))) in names:
+            statements.append((case, names.index(name)))
+            continue
+        for sentence in filter(None, map(str.strip, _SENTENCE.split(line))):
+            statements.append((sentence, _subject(sentence, names, favoured, described, encoder)))
     examples = [(text_of(example.values), question.labels.index(example.label)) for example in question.examples]
     return _Prepared(anchors(statements), anchors(examples) if examples else None, np.full(len(names), UNRELATED))
 
 
 def _subject(sentence: str, names: list[str], favoured: int | None, described: _Anchors, encoder: Encoder) -> int:
     """The label that a sentence of the rubric speaks for."""
-    words = fold(sentence.replace("_", " "))
-    named = [index for index, name in enumerate(names) if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", words)]
+    words = _plain(sentence)
+    named = [index for index, name in enumerate(names) if re.search(_mention(name), words)]
     if len(named) == 1:
         return named[0]
     if favoured is not None and len(names) == 2:
         return 1 - favoured if _REFUSAL.search(words) else favoured
     return int(described.nearness(encoder.embed([sentence])[0].astype(np.float64), np.zeros(len(names))).argmax())
+
+
+def _plain(words: str) -> str:
+    return fold(words.replace("_", " "))
+
+
+def _mention(name: str) -> str:
+    """A pattern for a label's name. "No" is also an everyday word, so it has to open or close a clause."""
+    if name in _NO:
+        return rf"(?<!\w){name}(\s*[^\w\s]|$| (if|when|for|to|unless|otherwise)\b)"
+    return rf"(?<!\w){re.escape(name)}(?!\w)"
