@@ -23,13 +23,21 @@ _BEST_FLOOR = 20
 _SIBLING_ITEMS = 60
 
 
+def sampled(rows: Sequence[Row]) -> list[Row]:
+    """Without the labels that reviewers chose to give.
+
+    Those are mostly the incumbent's mistakes. A head fitted on them distrusts the incumbent, and any idea beats it.
+    """
+    return [row for row in rows if row.label.propensity]
+
+
 async def gather_evidence(bench: Workbench) -> None:
     """The evidence job: bring every trial up to date with the new labels."""
     trials = bench.portfolio.trials
     rows = await bench.services.rows(["training", "development"], MAX_ROWS, after=min(t.scored for t in trials))
-    new = [row for row in rows if row.label.seq > min(trial.chosen_at for trial in trials)]
+    new = [row for row in sampled(rows) if row.label.seq > min(trial.chosen_at for trial in trials)]
     # Questions ride only at full review, which a single propensity below 1 rules out.
-    full_review = all(row.label.propensity in (None, 1) for row in new)
+    full_review = all(row.label.propensity == 1 for row in new)
     wanted = [row for row in new if row.label.partition == "development" or any(trial.forward for trial in trials)]
     # At full review what did not ride is a small part, and not worth the next round's backfill.
     limit = bench.requests_left - SMALLEST_BACKFILL * (full_review and bench.shares_requests)
@@ -91,13 +99,13 @@ async def _weigh(bench: Workbench, trial: Trial, rows: Sequence[Row], results: l
         """The newest heads that were frozen before the label, if it is evidence at all."""
         row, label = rows[index], rows[index].label
         earlier = [pair for pair in trial.frozen if pair.after < arrival(row)]
-        if label.propensity is None or (trial.later_only and arrival(row) <= trial.chosen_at):
+        if trial.later_only and arrival(row) <= trial.chosen_at:
             return None
         if label.partition == "development":
             return next(iter(earlier[-1:] or trial.frozen), None)
         return earlier[-1] if earlier and trial.forward else None
 
-    rows = sorted((row for row in rows if row.label.seq > trial.scored), key=arrival)
+    rows = sorted((row for row in sampled(rows) if row.label.seq > trial.scored), key=arrival)
     context = trial.change.apply(bench.incumbent)
     incumbent, idea = await bench.services.answers(rows, [bench.incumbent, context], ask=False)
     matched = bench.matched(rows, context, incumbent, idea)
@@ -126,7 +134,7 @@ async def _head(bench: Workbench, name: str) -> bytes:
 
 async def freeze(bench: Workbench, context: Context) -> tuple[FrozenHeads, float] | None:
     """Both sides' heads, fitted as a serving head is but on training labels alone, and the idea's gain out of fold."""
-    rows = await bench.services.rows(["training"], FROZEN_ROWS)
+    rows = sampled(await bench.services.rows(["training"], FROZEN_ROWS))
     answers = await bench.services.answers(rows, [bench.incumbent, context], ask=False)
     matched = bench.matched(rows, context, *answers)
     if len(matched) < _FIRST_FREEZE:
@@ -189,8 +197,7 @@ async def _sibling_effects(bench: Workbench, context: Context) -> tuple[SiblingE
 
 async def _sibling_effect(bench: Workbench, context: Context, name: str) -> SiblingEffect:
     services, sibling = bench.services, bench.definition.classifier(name)
-    rows = await services.rows(["development"], _SIBLING_ITEMS, classifier=name)
-    rows = [row for row in rows if row.label.propensity]
+    rows = sampled(await services.rows(["development"], _SIBLING_ITEMS, classifier=name))
     before, after = await bench.insist(rows, [bench.incumbent, context], name)
     both = [index for index in range(len(rows)) if before[index] and after[index]]
     rows = [rows[index] for index in both]

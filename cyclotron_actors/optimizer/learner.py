@@ -232,18 +232,27 @@ class Learner:
             self._start(moment, "round", "a person asked", **terms)
             return
         checks = self._checks(patience=1)
-        if any(check.due for check in checks.values()) or any(idea.waiting for idea in portfolio.kept.values()):
+        due = any(check.due for check in checks.values())
+        if due or any(idea.waiting for idea in portfolio.kept.values()):
             credit, earned = self._credit(moment)
-            if sum(trial.promising for trial in portfolio.trials) >= slots(self.definition):
+            full = sum(trial.promising for trial in portfolio.trials) >= slots(self.definition)
+            held = None
+            if full:
                 held = Check(False, "slots", "every slot holds a promising idea")
+            elif any(trial.close_to_winning for trial in portfolio.trials):
+                held = Check(False, "winning", "an idea is close to promotion, which would void a round")
             elif credit < min(schedule.labels, SMALLEST_BACKFILL, earned // 2):
                 held = Check(False, "allowance", f"only {credit} requests of the allowance are left")
-            else:
+            if not held:
                 checks = self._checks(patience=0.5)
                 stages = tuple(stage for stage, check in checks.items() if check.due)
                 self._log_checks(moment, checks)
                 reason = "; ".join(f"{stage}: {checks[stage].reason}" for stage in stages) or "ideas are queued"
                 self._start(moment, "round", reason, stages=stages, requests=min(credit, most))
+                return
+            # Queued ideas have mostly been answered already, so they need not wait for the allowance.
+            if not full and any(idea.waiting for idea in portfolio.kept.values()):
+                self._start(moment, "round", "ideas are queued", requests=min(credit, most))
                 return
             checks = {stage: held if check.due else check for stage, check in checks.items()}
         if any(schedule.waiting_for.get(stage) != check.cause for stage, check in checks.items()):

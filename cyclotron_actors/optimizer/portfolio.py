@@ -86,6 +86,10 @@ class Trial(Record):
     def promising(self) -> bool:
         return self.seen < _GRACE or self.evidence.log_e_value > _PACE * self.seen
 
+    @property
+    def close_to_winning(self) -> bool:
+        return self.promising and self.evidence.log_e_value > 2 and not self.evidence.proven
+
     def unscored(self) -> Self:
         """The same trial, to be scored again from its first label."""
         blank = {"evidence": Evidence(class_weights=self.evidence.class_weights), "comparison": Comparison()}

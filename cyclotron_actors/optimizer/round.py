@@ -9,7 +9,7 @@ from ..domain.ideas import Idea
 from ..learning.evidence import Evidence
 from ..learning.training import MIN_ROWS
 from .briefing import Brief, gather_brief
-from .gate import conclude, freeze, promote
+from .gate import conclude, freeze, promote, sampled
 from .portfolio import Trial, slots
 from .proposals import MIN_NOVELTY, enter, novelty, unusable
 from .refit import BACKFILL_ITEMS
@@ -40,7 +40,8 @@ async def run_round(bench: Workbench) -> None:
     )
     # The rest of the grant is for development labels, which are all the evidence that some trials get.
     requests = int(bench.requests_left * (0.75 if forward else 0.5))
-    window = Window(bench, brief.rows[-BACKFILL_ITEMS:])
+    fair = sampled(brief.rows)
+    window = Window(bench, (fair if len(fair) >= MIN_ROWS else brief.rows)[-BACKFILL_ITEMS:])
     screened = await window.screen(ideas, requests if requests >= MIN_ROWS else 0)
     bench.outcome.stubborn = stubborn(screened) if screened else None
     for one in screened:
@@ -59,7 +60,7 @@ async def run_round(bench: Workbench) -> None:
     trials = await _open_trials(bench, window, screened, forward, Counter(row.label.label for row in brief.rows))
     development = await bench.services.rows(["development"], BACKFILL_ITEMS)
     if contexts := [trial.change.apply(bench.incumbent) for trial in trials if trial.frozen and not trial.later_only]:
-        await bench.ask([row for row in development if row.label.propensity], [bench.incumbent, *contexts])
+        await bench.ask(sampled(development), [bench.incumbent, *contexts])
     await conclude(bench, trials, development)
 
 
@@ -139,11 +140,13 @@ async def _open_trials(
     blank = Evidence()
     if selection.policy.evaluation_weighting == "equal_class":
         blank = Evidence.balanced([counts[index] for index in range(len(selection.labels))])
+    # With no window at all, as when many classifiers share the allowance, ideas go live in the order proposed.
+    measured = any(one.gain is not None for one in screened)
     chosen: list[Screened] = []
     trials: list[Trial] = []
     for one in sorted(screened, key=lambda one: one.idea.operator != "person"):
         by_person, fault, frozen = one.idea.operator == "person", None, None
-        if one.measurably_worse if by_person else one.gain is not None and not one.worthwhile:
+        if one.measurably_worse if by_person else measured and not one.worthwhile:
             fault = f"{one.finding}."
         elif by_person and len(chosen) >= free:
             continue  # It stays queued until a slot is free.

@@ -15,6 +15,10 @@ from .services import Answers
 from .workbench import Workbench, held_out_loss, score
 
 
+_FAIR_WINDOW = 50
+"""An idea that the grant left with fewer answers does not narrow the window of those that have more."""
+
+
 def is_worthwhile(before: bytes, after: bytes, labels: int) -> bool:
     """Whether a fall in log loss earns a share of the error budget: beyond easy chance, and enough to be proven."""
     return held_out_loss(before) - held_out_loss(after) > max(2 / labels, 0.03 * held_out_loss(before))
@@ -31,17 +35,26 @@ class Screened:
     results: list[tuple[Row, Scored]]
     gain: float | None
     """The fall in log loss out of fold, from the incumbent's answers to the idea's. None with too few labels."""
-    worthwhile: bool
+    fits_better: bool
 
     @property
     def fixed(self) -> list[Row]:
         return [row for row, scored in self.results if scored.idea == scored.truth != scored.incumbent]
 
     @property
+    def lead(self) -> float:
+        """The mean fall in Brier score, in standard errors."""
+        gains = [scored.incumbent_brier - scored.idea_brier for _, scored in self.results]
+        return fmean(gains) / (stdev(gains) / sqrt(len(gains)) + 1e-9) if len(gains) > 1 else 0.0
+
+    @property
     def measurably_worse(self) -> bool:
-        """By a one-sided paired test of Brier scores at 5%."""
-        losses = [scored.idea_brier - scored.incumbent_brier for _, scored in self.results]
-        return len(losses) > 1 and fmean(losses) > 1.645 * stdev(losses) / sqrt(len(losses)) + 1e-9
+        """By a one-sided paired test at 5%."""
+        return self.lead < -1.645
+
+    @property
+    def worthwhile(self) -> bool:
+        return self.fits_better and self.lead > 1
 
     @property
     def finding(self) -> str:
@@ -68,7 +81,10 @@ class Window:
         contexts = [idea.change.apply(bench.incumbent) for idea in ideas.values()]
         self._incumbent, *answers = await bench.ask(self._rows, [bench.incumbent, *contexts], requests)
         # Ideas that return have older answers too, which would make the gains incomparable.
-        self._incumbent = [own if all(others) else None for own, *others in zip(self._incumbent, *answers, strict=True)]
+        counts = [sum(map(bool, given)) for given in answers]
+        enough = min(_FAIR_WINDOW, max(counts, default=0))
+        covered = [given for given, count in zip(answers, counts, strict=True) if count >= enough]
+        self._incumbent = [own if all(others) else None for own, *others in zip(self._incumbent, *covered, strict=True)]
         screened = [
             await self._measure(idea_id, idea, context, given)
             for (idea_id, idea), context, given in zip(ideas.items(), contexts, answers, strict=True)

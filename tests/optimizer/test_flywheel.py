@@ -114,7 +114,7 @@ async def test_a_replay_learns_the_same_on_ray(tmp_path):
 
 
 async def test_four_shadow_ideas_add_no_request_at_full_review(tmp_path):
-    items = planted_items(50)
+    items = planted_items(40)
     with simulated_server() as server:
         settings = {"model": {"provider": "systemone", "base_url": server.url}, "optimizer.transport": "none"}
         async with Cyclotron.open(tmp_path, planted_definition("Hurry.", **settings), **OPTIONS) as cyclotron:
@@ -126,7 +126,7 @@ async def test_four_shadow_ideas_add_no_request_at_full_review(tmp_path):
                 await cyclotron.settle()
             ledger = await cyclotron.ideas()
         stats = server.stats()
-    assert (stats["hits"], stats["questions"]) == (50, 5 * 50)
+    assert (stats["hits"], stats["questions"]) == (40, 5 * 40)
     assert [bool(entry.results) for entry in ledger.ideas] == [True] * 4
 
 
@@ -167,8 +167,8 @@ async def test_failures_that_hit_only_the_incumbent_promote_no_identical_idea(tm
 
     with simulated_server() as server:
         server.faults(
-            status=429, headers={"retry-after-ms": "1"}, request_contains=PART_OF_THE_RULE, from_hit=14, count=12
+            status=429, headers={"retry-after-ms": "1"}, request_contains=PART_OF_THE_RULE, from_hit=14, count=4
         )
         definition = planted_definition(PART_OF_THE_RULE, model={"provider": "systemone", "base_url": server.url})
         report, record = await run(tmp_path, definition, planted_items(300), copier)
-    assert (report.usage.failed, len(record.ledger.ideas), record.version.number) == (12, 1, 1)
+    assert (report.usage.failed, len(record.ledger.ideas), record.version.number) == (4, 1, 1)

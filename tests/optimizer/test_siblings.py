@@ -1,7 +1,6 @@
 import pytest
 
 from cyclotron_actors import Cyclotron, OptimizerAgent, replay
-from cyclotron_actors.domain.questions import Reply
 from cyclotron_actors.providers.base import Capabilities
 from cyclotron_actors.providers.simulated import SimulatedProvider
 from tests.support.planted import RULE, planted_definition, planted_items, reader, recorded
@@ -9,18 +8,20 @@ from tests.support.planted import RULE, planted_definition, planted_items, reade
 WHOLE_RULE = f"{', '.join(RULE)}: yes."
 
 
-class Distractible(SimulatedProvider):
+class Distractible:
     """Its questions affect each other: a rubric that names a breach reverses the answers beside it."""
 
-    def __init__(self):
-        super().__init__()
-        self.capabilities = Capabilities(independent_questions=False, billable=False)
+    identity = "distractible"
+    capabilities = Capabilities(independent_questions=False, billable=False)
 
-    async def ask(self, state, questions):
-        answers = (await super().ask(state, questions)).answers
-        if "breach" in questions[0].rubric:
+    async def classify_many(self, state, questions):
+        asked = list(questions.values())
+        answers = (await SimulatedProvider().ask(state, asked)).answers
+        if "breach" in asked[0].rubric:
             answers[1:] = [answer[::-1] for answer in answers[1:]]
-        return Reply(answers, "distractible")
+        return {
+            name: dict(zip(["yes", "no"], answer, strict=True)) for name, answer in zip(questions, answers, strict=True)
+        }
 
 
 def with_twin(definition, items):
