@@ -19,11 +19,12 @@ async def adopt_definition(books: Books, wheels: Wheels) -> None:
     old = CyclotronDefinition.model_validate_json(saved) if saved else None
     if old == new and answerer == identity:
         return
-    _check(books, old, new)
+    same = old is not None and old.fingerprint == new.fingerprint and answerer == identity
+    _check(books, old, new, same)
     async with books.transaction() as transaction:
         transaction.save("definition", body := new.model_dump_json())
         transaction.save("provider", identity)
-        if old and old.fingerprint == new.fingerprint and answerer == identity:
+        if same:
             return
         transitions: dict[str, list[Transition]] = {}
         all_change = old is not None and (answerer, _features(old)) != (identity, _features(new))
@@ -49,12 +50,14 @@ async def adopt_definition(books: Books, wheels: Wheels) -> None:
         await wheels.apply(transaction, transitions)
 
 
-def _check(books: Books, old: CyclotronDefinition | None, new: CyclotronDefinition) -> None:
+def _check(books: Books, old: CyclotronDefinition | None, new: CyclotronDefinition, same: bool) -> None:
     if not old or not books.checkpoint.position:
         return
     where = books.wiring.directory
     if old.id != new.id:
         raise InvalidInput(f"{where} holds the cyclotron {old.id!r}, not {new.id!r}; use another folder")
+    if not same and not books.wiring.editions:
+        raise InvalidInput(f"{where} was begun with another config or model; give the same one, or use another folder")
     if old.seed != new.seed:
         raise InvalidInput(f"{where} was partitioned with seed {old.seed}; keep that seed, or use another folder")
 

@@ -159,7 +159,9 @@ class Replaying:
         """How many more items will be asked today's questions."""
         books = self._books
         position, definition = books.checkpoint.position, books.definition
-        horizons = [position + MAX_AHEAD]
+        # Until one item has been answered, the config itself is in doubt.
+        first = max(ALL_REJECTED, 2 * books.wiring.provider.capabilities.concurrency)
+        horizons = [position + MAX_AHEAD if position else first]
         proposing = definition.optimizer.transport != "none" or any(p.kept for p in books.portfolios.values())
         if definition.learning.enabled and proposing:
             horizons.append(effect_at(position + 1, definition.learning.max_lag))

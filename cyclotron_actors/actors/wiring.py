@@ -37,6 +37,8 @@ class Wiring:
     """For background learning."""
     background: bool
     """Whether pending jobs run beside live calls."""
+    editions: bool
+    """Whether a store that has decisions may be opened with another definition."""
     secrets: Sequence[SecretStr]
     cache: RequestCache
     ceiling: RequestCeiling

@@ -80,6 +80,11 @@ class Records(Connected):
         found = await self._coordinator.read(Store.decisions_awaiting, position, limit)
         return [Decision.model_validate(decision.event["decision"]) for decision in found]
 
+    async def answer_history(self, decision_id: str) -> list[dict[str, Any]]:
+        """Every set of answers that was used for this decision's item, oldest first, by the keys of their questions."""
+        decision = await self._coordinator.read(Store.decision, decision_id)
+        return await self._coordinator.read(Store.answer_history, decision.item)
+
     async def versions(self, classifier: str | None = None) -> list[Version]:
         """Every version of a classifier, the active one last."""
         return await self._coordinator.read(Store.versions, self.definition.classifier(classifier).id)

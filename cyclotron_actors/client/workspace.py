@@ -49,6 +49,8 @@ class CyclotronOptions(TypedDict, total=False):
     lease: Lease | None
     redact: Iterable[str]
     """Texts to mask in items, explanations and optimizer replies, before they are stored or sent."""
+    editions: bool
+    """False refuses a definition or model that differs from the store's, in place of making a new edition."""
     background: bool
     """False leaves learning that is due pending, until `settle` or the next open."""
 
@@ -121,7 +123,15 @@ class Workspace:
             stack.enter_context(holding(options.get("lease"), directory))
             commons = await self.commons()
             blueprint = Blueprint(
-                directory, commons.runtime.here, definition, provider, transport, terms, background, secrets
+                directory,
+                commons.runtime.here,
+                definition,
+                provider,
+                transport,
+                terms,
+                background,
+                secrets,
+                options.get("editions", True),
             )
             coordinator = await stack.enter_async_context(place_cyclotron(commons, blueprint))
             await commons.ceiling.set_limits(self._grant, self.limits)

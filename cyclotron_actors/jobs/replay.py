@@ -69,7 +69,7 @@ async def replay(
     spans: list[tuple[float, float]] = []
 
     async def go(run: Run) -> RunReport:
-        async with workspace.open(run.directory, run.definition, model, optimizer) as cyclotron:
+        async with workspace.open(run.directory, run.definition, model, optimizer, editions=False) as cyclotron:
             started = time.perf_counter()
             report = await replay_run(cyclotron, run, on_progress)
             spans.append((started, time.perf_counter()))

@@ -50,6 +50,7 @@ class Blueprint:
     terms: Terms
     background: bool = True
     secrets: Sequence[SecretStr] = ()
+    editions: bool = True
 
 
 def _name_of(directory: Path, node: Mapping[str, str] | None) -> str:
@@ -104,6 +105,7 @@ async def place_cyclotron(commons: Commons, blueprint: Blueprint) -> AsyncIterat
             transport=blueprint.transport,
             terms=blueprint.terms,
             background=blueprint.background,
+            editions=blueprint.editions,
             secrets=blueprint.secrets,
             cache=commons.cache,
             ceiling=commons.ceiling,

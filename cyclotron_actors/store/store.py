@@ -157,6 +157,12 @@ class Store:
             known.setdefault(item, {}).update(answers)
         return known
 
+    async def answer_history(self, item: int) -> list[dict[str, Any]]:
+        sql = (
+            "SELECT json_object('model', model, 'answers', json(body)) AS body FROM answers WHERE item = ? ORDER BY id"
+        )
+        return await self.database.json(sql, item)
+
     async def contents(self, items: Sequence[int]) -> dict[int, Values]:
         sql = (
             "SELECT '[' || id || ',' || content || ']' AS body FROM items WHERE id IN (SELECT value FROM json_each(?))"
