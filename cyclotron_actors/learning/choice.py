@@ -52,7 +52,7 @@ def fit_choice(
         tally.add(labels, candidates[name].choose(probabilities), None, weights)
         return tally.figures()[objective] or 0.0
 
-    sizes = np.bincount(labels, weights / weights.mean(), classes) + 1
+    sizes = np.bincount(labels, weights / weights.mean(), classes).astype(np.float64) + 1
     candidates = {
         "natural": natural,
         "halfway": Choice(sizes**-0.5, positives, no_threshold),

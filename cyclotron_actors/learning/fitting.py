@@ -147,7 +147,7 @@ class _Fit:
         return blocks
 
     def _select(self, scores: dict[str, Floats], rows: Indices, prior: _Candidate | None) -> _Candidate:
-        """Drop each block that does not lower the cross-validated log loss. The raw answer alone competes too."""
+        """Drop each block that raises the cross-validated log loss. The raw answer alone competes too."""
         options = {spread: self._candidate(scores, rows, prior, spread) for spread in BIAS_SPREADS}
         spread = min(options, key=lambda spread: options[spread].loss)
         best = options[spread]

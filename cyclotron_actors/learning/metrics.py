@@ -41,7 +41,7 @@ class Tally:
         """Count a batch. One without probabilities is left out of the figures that need them."""
         true, said = np.asarray(truth, np.intp), np.asarray(predicted, np.intp)
         weight = np.ones(len(true)) if weights is None else np.asarray(weights, np.float64)
-        for table, amount in zip(self._confusion, (1.0, weight, weight * weight), strict=True):
+        for table, amount in zip(self._confusion, (np.ones(len(true)), weight, weight * weight), strict=True):
             np.add.at(table, (true, said), amount)
         if probabilities is None or not len(true):
             return
@@ -60,7 +60,7 @@ class Tally:
         _, weight, confidence, right = self._bins
         macro_f1, balanced_accuracy = _mean_share(2 * hits, true + said), _mean_share(hits, true)
         # A class that is there but never predicted counts as 0, or ignoring hard classes would raise the mean.
-        precision = _share(float((hits[said > 0] / said[said > 0]).sum()), np.count_nonzero(true + said))
+        precision = _share(float((hits[said > 0] / said[said > 0]).sum()), int(np.count_nonzero(true + said)))
         recall, f1 = balanced_accuracy, macro_f1
         if self.positive:
             found = table[np.ix_(self.positive, self.positive)].sum()

@@ -90,7 +90,7 @@ class Stack:
         """The Newton step with the prior added. A weight that it would take below zero stops at zero."""
         gradient = gradient + self.precision * (parameters - self.centre)
         hessian = hessian + np.diag(self.precision)
-        step = np.linalg.solve(hessian, -gradient)
+        step = np.asarray(np.linalg.solve(hessian, -gradient), np.float64)
         free = np.ones(len(step), bool)
         while (below := np.flatnonzero((parameters + step)[: len(self.scores)] < 0)).size:
             free[below] = False
