@@ -1,4 +1,5 @@
 from .client.cyclotron import Cyclotron as Cyclotron
+from .client.editions import Edition as Edition
 from .client.lease import Lease as Lease
 from .client.records import EventPage as EventPage
 from .client.workspace import Workspace as Workspace
@@ -36,6 +37,7 @@ from .domain.questions import Question as Question
 from .domain.questions import SupportingQuestion as SupportingQuestion
 from .domain.review_program import ReviewProgram as ReviewProgram
 from .domain.status import Status as Status
+from .jobs.compare import compare as compare
 from .jobs.replay import replay as replay
 from .optimizer.transports import Completion as Completion
 from .optimizer.transports import OptimizerAgent as OptimizerAgent

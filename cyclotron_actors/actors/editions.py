@@ -6,6 +6,8 @@ from ..domain.definition import ClassifierDefinition, CyclotronDefinition
 from ..domain.errors import InvalidInput
 from ..domain.events import DefinitionChanged
 from ..domain.questions import Context
+from ..domain.record import hash_json
+from ..store.store import LATEST, Store
 from ..store.transaction import Transaction
 from .books import Books
 from .wheel import Transition
@@ -39,8 +41,15 @@ async def adopt_definition(books: Books, wheels: Wheels) -> None:
             was = ClassifierDefinition.model_validate_json(before)
             returning = old is not None and classifier.id not in [c.id for c in old.classifiers]
             if all_change or returning or was.questions(was.context) != classifier.questions(classifier.context):
-                transitions[classifier.id] = [("redefine", (_carried_over(was, classifier, active.context),))]
+                transaction.save(_context_key(was), active.context.model_dump_json())
+                learned = (
+                    await _learned_under(store, classifier) if _context_key(classifier) != _context_key(was) else None
+                )
+                transitions[classifier.id] = [
+                    ("redefine", (learned or _carried_over(was, classifier, active.context),))
+                ]
         _end_jobs(books, transaction, set(transitions))
+        await _stop_awaiting_retired(books, transaction)
         if all_change:
             books.checkpoint.model = books.checkpoint.model if answerer == identity else ""
             transaction.forget_embeddings()
@@ -72,6 +81,30 @@ def _carried_over(was: ClassifierDefinition, now: ClassifierDefinition, learned:
     criteria = {label: text for label, text in learned.criteria.items() if label in now.labels}
     examples = tuple(example for example in learned.examples if example.label in now.labels)
     return learned.model_copy(update={"criteria": criteria, "examples": examples} | edited)
+
+
+def _context_key(classifier: ClassifierDefinition) -> str:
+    asked = [question.key for question in classifier.questions(classifier.context)]
+    return f"context:{classifier.id}:{hash_json(asked)}"
+
+
+async def _learned_under(store: Store, classifier: ClassifierDefinition) -> Context | None:
+    """The context that served when this definition was last left, less the examples that were corrected since."""
+    if not (saved := await store.saved(_context_key(classifier))):
+        return None
+    context = Context.model_validate_json(saved)
+    owner = {d.position: d.item_id for d in await store.decisions_of([example.item_id for example in context.examples])}
+    standing = {(owner[each.position], each.classifier, each.label) for each in await store.labels_at(list(owner))}
+    examples = tuple(each for each in context.examples if (each.item_id, classifier.id, each.label) in standing)
+    return context.model_copy(update={"examples": examples})
+
+
+async def _stop_awaiting_retired(books: Books, transaction: Transaction) -> None:
+    """Nobody can review for a retired classifier, so its open decisions would never leave the queue."""
+    if any(count and name not in books.portfolios for name, count in books.checkpoint.awaiting.items()):
+        for decision in await books.store.decisions_awaiting(-1, LATEST):
+            before = (decision.awaiting or "").split()
+            transaction.set_awaiting(decision.position, before, [name for name in before if name in books.portfolios])
 
 
 def _end_jobs(books: Books, transaction: Transaction, redefined: set[str]) -> None:

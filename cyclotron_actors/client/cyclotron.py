@@ -22,6 +22,7 @@ from ..store.snapshot import restore_snapshot
 from ..store.store import Store
 from .blocking import Opening
 from .connection import Connection, with_cache_options
+from .editions import Editions
 from .learning import Learning
 from .lease import Lease, holding
 from .records import Records
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 ItemLike = Item | Mapping[str, Any]
 
 
-class Cyclotron(Records, Learning):
+class Cyclotron(Records, Editions, Learning):
     """When a call returns, what it did is on disk. All calls may run concurrently."""
 
     def __init__(self, connection: Connection) -> None:

@@ -129,6 +129,18 @@ class CyclotronDefinition(Record):
             raise InvalidInput(f"{self.id!r} has no classifier {name!r}; {suggest(name, ids)}")
         return self.classifiers[0 if name is None else ids.index(name)]
 
+    def with_classifier(self, classifier: ClassifierDefinition | Mapping[str, Any]) -> Self:
+        """A copy with this classifier last, or in place of the one with its id."""
+        given = validate(ClassifierDefinition, classifier, "classifier")
+        classifiers = {each.id: each for each in (*self.classifiers, given)}
+        return validate(type(self), dict(self) | {"classifiers": tuple(classifiers.values())}, self.id)
+
+    def without_classifier(self, name: str) -> Self:
+        retired = self.classifier(name)
+        if len(self.classifiers) == 1:
+            raise InvalidInput(f"{name!r} is the only classifier of {self.id!r}; add another before retiring it")
+        return self.model_copy(update={"classifiers": tuple(each for each in self.classifiers if each != retired)})
+
     def state_of(self, item: Item) -> Values:
         """What the model sees of an item, in an order that does not depend on how the item was written."""
         state = {name: item.values[name] for name in self.fields or sorted(item.values) if name in item.values}

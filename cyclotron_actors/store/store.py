@@ -20,7 +20,7 @@ from .transaction import Transaction
 
 STORE_FILE = "store.sqlite3"
 LATEST = 2**62
-_EVENT = """printf('{"seq":%d,"type":"%s","at":%.3f,"position":%d,"classifier":%s,%s',
+EVENT_JSON = """printf('{"seq":%d,"type":"%s","at":%.3f,"position":%d,"classifier":%s,%s',
                    seq, type, at, position, json_quote(classifier), substr(body, 2))"""
 _LABEL = """l.classifier, l.seq, l.position, l.label, l.predicted, l.confidence, l.version, l.partition,
             l.propensity, l.explanation, l.review_id"""
@@ -126,12 +126,12 @@ class Store:
         rare = "type NOT IN ('decision', 'review') AND" if types and not {"decision", "review"} & {*types} else ""
         chosen = f"{rare} type IN (SELECT value FROM json_each(?3))" if types else "?3 = 'null'"
         source = "events INDEXED BY rare_events" if rare else "events"
-        sql = f"SELECT {_EVENT} AS body FROM {source} WHERE seq > ?1 AND {chosen} ORDER BY seq LIMIT ?2"
+        sql = f"SELECT {EVENT_JSON} AS body FROM {source} WHERE seq > ?1 AND {chosen} ORDER BY seq LIMIT ?2"
         return await self.database.json_text(sql, after, limit, to_json(types or None))
 
     async def last_event(self, classifier: str, types: Sequence[str]) -> bytes:
         """A JSON array with the newest learning event of these types, if there is one."""
-        sql = f"""SELECT {_EVENT} AS body FROM events WHERE seq = (SELECT max((
+        sql = f"""SELECT {EVENT_JSON} AS body FROM events WHERE seq = (SELECT max((
                     SELECT max(seq) FROM events INDEXED BY rare_events
                     WHERE type NOT IN ('decision', 'review') AND type = t.value AND classifier = ?1))
                   FROM json_each(?2) t)"""
@@ -224,19 +224,27 @@ class Store:
         return [StoredLabel(*row) for row in reversed(await self.database.json(sql, *parameters))]
 
     async def labeled_items(self, start: int, count: int) -> list[dict[str, Any]]:
-        """The `LabeledItem` records of the decisions from position `start`, for those that have an active label."""
-        labels = [label for label in await self.labels_at(list(range(start, start + count))) if label.label is not None]
-        decisions = await self.decisions_at([label.position for label in labels], with_event=False)
-        contents = await self.contents([decision.item for decision in decisions])
-        records: dict[int, dict[str, Any]] = {
-            d.position: {"id": d.item_id, "values": contents[d.item], "arrived_at": d.arrived_at}
-            | {"labels": {}, "explanations": {}}
-            for d in decisions
-        }
-        for label in labels:
-            record = records[label.position]
-            record["labels"][label.classifier] = label.label
-            record["propensity"] = label.propensity
-            if label.explanation:
-                record["explanations"][label.classifier] = label.explanation
-        return list(records.values())
+        """The `LabeledItem` records whose first active label is at a decision from position `start`.
+
+        An item's labels may be spread over several decisions, as when a classifier was added later.
+        """
+        sql = "d.item_id IN (SELECT item_id FROM decisions WHERE position IN (SELECT value FROM json_each(?)))"
+        found = await self._decisions(sql, to_json(list(range(start, start + count))), with_event=False)
+        decisions = {decision.position: decision for decision in found}
+        groups: dict[tuple[str, int], list[StoredLabel]] = {}
+        for label in sorted(await self.labels_at(list(decisions)), key=lambda label: label.position):
+            if label.label is not None:
+                groups.setdefault((decisions[label.position].item_id, decisions[label.position].item), []).append(label)
+        groups = {key: labels for key, labels in groups.items() if start <= labels[0].position < start + count}
+        contents = await self.contents([item for _, item in groups])
+        return [
+            {
+                "id": item_id,
+                "values": contents[item],
+                "arrived_at": decisions[labels[0].position].arrived_at,
+                "labels": {label.classifier: label.label for label in labels},
+                "explanations": {label.classifier: label.explanation for label in labels if label.explanation},
+                "propensity": min(label.propensity or 0 for label in labels) or None,
+            }
+            for (item_id, item), labels in groups.items()
+        ]
