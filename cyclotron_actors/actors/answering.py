@@ -15,7 +15,7 @@ from .model_host import HostPool
 from .orders import Order, Supplier
 from .plan import Plan
 from .purchaser import Purchaser
-from .wiring import Wiring
+from .wiring import Outlet, Wiring
 
 
 @dataclass(slots=True)
@@ -49,7 +49,7 @@ class Inquiry:
 
 
 class Answering:
-    def __init__(self, wiring: Wiring) -> None:
+    def __init__(self, wiring: Wiring | Outlet) -> None:
         provider = wiring.provider
         ask = HostPool(wiring.model_hosts).ask if wiring.model_hosts else provider.ask
         supplier = Supplier(

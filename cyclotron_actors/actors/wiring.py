@@ -26,6 +26,18 @@ RunTask = Callable[..., Awaitable[Any]]
 
 
 @dataclass(frozen=True, slots=True)
+class Outlet:
+    """As much of a `Wiring` as it takes to get answers, for a job that has no cyclotron."""
+
+    name: str
+    provider: Provider
+    cache: RequestCache
+    ceiling: RequestCeiling
+    model_hosts: Sequence[ModelHost]
+    encoders: Sequence[ModelHost]
+
+
+@dataclass(frozen=True, slots=True)
 class Wiring:
     name: str
     """Tells this cyclotron from the others in its workspace, and stays the same from one open to the next."""

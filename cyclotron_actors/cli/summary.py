@@ -21,10 +21,14 @@ DETAILED_CLASSIFIERS = 4
 DETAILED_LABELS = 12
 
 
-def show_estimate(estimate: Estimate, as_json: bool) -> None:
-    cost = "an unknown price" if estimate.max_dollars is None else f"at most ${estimate.max_dollars:,.4f}"
+def needs(estimate: Estimate) -> str:
+    cost = "an unknown amount" if estimate.max_dollars is None else f"at most ${estimate.max_dollars:,.4f}"
     rejected = f" {estimate.rejected:,} are past the provider's limits." if estimate.rejected else ""
-    words = f"{estimate.items:,} items need {estimate.requests:,} new requests, at {cost}.{rejected}"
+    return f"{estimate.items:,} items need {estimate.requests:,} new requests, costing {cost}.{rejected}"
+
+
+def show_estimate(estimate: Estimate, as_json: bool) -> None:
+    words = needs(estimate)
     click.echo(estimate.model_dump_json() if as_json else f"{words} Learning may add more, up to the ceiling.")
 
 

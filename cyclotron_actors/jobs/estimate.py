@@ -15,8 +15,11 @@ from ..domain.definition import CyclotronDefinition
 from ..domain.errors import ProviderDown, RequestRejected
 from ..domain.items import Item
 from ..domain.record import Record
+from ..providers.base import Provider
 from ..providers.factory import build_provider
 from ..store.store import STORE_FILE, Store
+
+Work = tuple[CyclotronDefinition, Provider, Plan, Iterable[Item]]
 
 
 class Estimate(Record):
@@ -31,25 +34,30 @@ class Estimate(Record):
 
 
 async def estimate(work: Iterable[tuple[CyclotronDefinition, Iterable[Item], Path]], cache_directory: Path) -> Estimate:
-    """`work` has each run's definition, items and store. What several runs ask is counted once."""
+    """`work` has each run's definition, items and store."""
+    planned: list[Work] = []
+    for definition, source, directory in work:
+        contexts = {c.id: c.context for c in definition.classifiers}
+        if (directory / STORE_FILE).exists():
+            async with Store.inspect(directory) as store:
+                contexts |= {name: version.context for name in contexts if (version := await store.version(name))}
+        provider = build_provider(definition.model)
+        planned.append((definition, provider, Plan(definition, provider, list(contexts.items())), source))
+    return await estimate_plans(planned, cache_directory)
+
+
+async def estimate_plans(work: Iterable[Work], cache_directory: Path | None) -> Estimate:
+    """What several plans ask is counted once."""
     items = requests = rejected = 0
     dollars: float | None = 0.0
     counted: set[int] = set()
     async with AsyncExitStack() as stack:
-        cache = None
-        if (cache_directory / CACHE_FILE).exists():
+        cache, now = None, timestamp()
+        if cache_directory and (cache_directory / CACHE_FILE).exists():
             await (cache := RequestCache(cache_directory)).inspect()
             stack.push_async_callback(cache.close)
-        for definition, source, directory in work:
-            provider, now = build_provider(definition.model), timestamp()
-            store = (
-                await stack.enter_async_context(Store.inspect(directory)) if (directory / STORE_FILE).exists() else None
-            )
-            contexts = [
-                (c.id, version.context if store and (version := await store.version(c.id)) else c.context)
-                for c in definition.classifiers
-            ]
-            plan, entries = Plan(definition, provider, contexts), (entry_of(definition, item) for item in source)
+        for definition, provider, plan, source in work:
+            entries = (entry_of(definition, item) for item in source)
             while batch := list(islice(entries, 1000)):
                 items += len(batch)
                 asked = [plan.questions_for(e.text_key, e.arrived_at or now)[1] for e in batch]

@@ -76,18 +76,7 @@ async def place_cyclotron(commons: Commons, blueprint: Blueprint) -> AsyncIterat
     name = f"{definition.id}-{secrets.token_hex(4)}"
     own = runtime.find(f"coordinator/{name}", Coordinator)
     async with AsyncExitStack() as stack:
-
-        async def hosts_of(model: Provider | None, count: int) -> list[ModelHost]:
-            if not isinstance(model, BlockingProvider):
-                return []
-            names = [f"model/{commons.name}/{hash_json(model.identity)[:6]}-{number}" for number in range(count)]
-            return [await stack.enter_async_context(runtime.place(Spec(n, ModelHost, (model,)))) for n in names]
-
-        # The encoder is small. Any other in-process model may need most of a node's memory.
-        encoder = _encoder_for(definition, provider)
-        count = min(runtime.cores, MAX_MODEL_HOSTS)
-        model_hosts = await hosts_of(provider, count if isinstance(provider, LocalProvider) else 1)
-        encoders = await hosts_of(encoder, count)
+        model_hosts, encoders = await place_models(commons, definition, provider, stack)
         wheels = {}
         for classifier in definition.classifiers:
             arguments = (definition, classifier.id, provider.capabilities, own, runtime.run_task)
@@ -119,6 +108,24 @@ async def place_cyclotron(commons: Commons, blueprint: Blueprint) -> AsyncIterat
         # Started from here, they belong to this process, and so outlive a coordinator that crashes.
         await start_all(commons.cache, commons.ceiling, *model_hosts, *encoders, *wheels.values(), coordinator)
         yield coordinator
+
+
+async def place_models(
+    commons: Commons, definition: CyclotronDefinition, provider: Provider, stack: AsyncExitStack
+) -> tuple[list[ModelHost], list[ModelHost]]:
+    """The hosts of an in-process model, and those of the heads' encoder, for as long as `stack` lasts."""
+    runtime = commons.runtime
+
+    async def hosts_of(model: Provider | None, count: int) -> list[ModelHost]:
+        if not isinstance(model, BlockingProvider):
+            return []
+        names = [f"model/{commons.name}/{hash_json(model.identity)[:6]}-{number}" for number in range(count)]
+        return [await stack.enter_async_context(runtime.place(Spec(n, ModelHost, (model,)))) for n in names]
+
+    # The encoder is small. Any other in-process model may need most of a node's memory.
+    count = min(runtime.cores, MAX_MODEL_HOSTS)
+    model_hosts = await hosts_of(provider, count if isinstance(provider, LocalProvider) else 1)
+    return model_hosts, await hosts_of(_encoder_for(definition, provider), count)
 
 
 def _encoder_for(definition: CyclotronDefinition, provider: Provider) -> LocalProvider | None:
