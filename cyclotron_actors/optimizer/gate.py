@@ -40,10 +40,10 @@ async def gather_evidence(bench: Workbench) -> None:
     full_review = all(row.label.propensity == 1 for row in new)
     wanted = [row for row in new if row.label.partition == "development" or any(trial.forward for trial in trials)]
     # At full review what did not ride is a small part, and not worth the next round's backfill.
-    limit = bench.requests_left - SMALLEST_BACKFILL * (full_review and bench.shares_requests)
+    limit = bench.requests_left - SMALLEST_BACKFILL * (full_review and bench.rides)
     for start in sorted({trial.rides_from for trial in trials}, reverse=True):
         live = [trial for trial in trials if trial.rides_from <= start]
-        riding = full_review and all(trial.forward for trial in live)
+        riding = full_review and bench.rides and all(trial.forward for trial in live)
         contexts = [bench.incumbent, *(trial.change.apply(bench.incumbent) for trial in live)]
         await bench.ask(wanted, contexts, limit, lambda row, s=start, r=riding: r and row.label.position >= s)  # type: ignore[misc]
         limit = 0  # What the grant did not cover for all trials may still have ridden for the older ones.

@@ -15,10 +15,10 @@ from .proposals import MIN_NOVELTY, enter, novelty, unusable
 from .refit import BACKFILL_ITEMS
 from .screening import Screened, Window, stubborn
 from .stages import propose
-from .workbench import Workbench
+from .workbench import MAX_IDEAS, Workbench
 
-_MAX_IDEAS, _MAX_IDEAS_APART = 24, 3
-"""In one screen: where they share a request, and where each needs its own."""
+_MAX_IDEAS_APART = 3
+"""In one screen, where each needs its own requests."""
 _PER_STAGE = 2
 """A stage's ideas are much alike, and every trial raises the thresholds of later ones."""
 _REVIVALS = 2
@@ -35,9 +35,7 @@ async def run_round(bench: Workbench) -> None:
     if not ideas:
         return
     settings = bench.settings
-    forward = settings.promotion == "evidence" and (
-        bench.shares_requests if settings.shadows is None else settings.shadows > 0
-    )
+    forward = settings.promotion == "evidence" and (bench.rides if settings.shadows is None else settings.shadows > 0)
     # The rest of the grant is for development labels, which are all the evidence that some trials get.
     requests = int(bench.requests_left * (0.75 if forward else 0.5))
     fair = sampled(brief.rows)
@@ -102,7 +100,7 @@ async def _candidates(bench: Workbench, brief: Brief, proposed: Sequence[Idea]) 
     for one in sorted(losers, key=lambda one: -(one.gain or 0.0))[: _REVIVALS * bench.shares_requests]:
         revive(one.id, f"The labels have grown from {one.screened_at} to {bench.job.count}.")
 
-    most = _MAX_IDEAS if bench.shares_requests else _MAX_IDEAS_APART
+    most = MAX_IDEAS if bench.shares_requests else _MAX_IDEAS_APART
     usable: dict[str, Idea] = {}
     for idea_id, idea in sorted(ideas.items(), key=lambda pair: pair[1].operator not in _EXPLICIT):
         if fault := unusable(idea.change, brief):
@@ -135,13 +133,13 @@ async def _open_trials(
 ) -> list[Trial]:
     portfolio, selection = bench.portfolio, bench.selection
     free = slots(bench.definition) - sum(trial.promising for trial in portfolio.trials)
-    free = free if bench.shares_requests or forward else min(free, 1)
+    free = free if forward or bench.shares_requests else min(free, 1)
     budget = portfolio.budget.model_copy(update={"alpha": bench.settings.alpha})
     blank = Evidence()
     if selection.policy.evaluation_weighting == "equal_class":
         blank = Evidence.balanced([counts[index] for index in range(len(selection.labels))])
-    # With no window at all, as when many classifiers share the allowance, ideas go live in the order proposed.
-    measured = any(one.gain is not None for one in screened)
+    # With no window at all, as when many classifiers share the allowance, an LLM's ideas go live unscreened.
+    measured = not bench.settings.uses_llm or any(one.gain is not None for one in screened)
     chosen: list[Screened] = []
     trials: list[Trial] = []
     for one in sorted(screened, key=lambda one: one.idea.operator != "person"):

@@ -14,7 +14,6 @@ from ..learning.selection import Scored
 from .services import Answers
 from .workbench import Workbench, held_out_loss, score
 
-
 _FAIR_WINDOW = 50
 """An idea that the grant left with fewer answers does not narrow the window of those that have more."""
 

@@ -13,6 +13,7 @@ from ..domain.items import text_of
 from ..domain.labels import Row
 from ..domain.learning_events import IdeaJudged, IdeasMeasured
 from ..domain.ledger import Measurements
+from ..domain.model_settings import ModelSettings
 from ..domain.questions import Context
 from ..domain.record import hash_bytes
 from ..learning.blocks import Floats, Indices
@@ -21,11 +22,14 @@ from ..learning.head import Head, raw_probabilities
 from ..learning.selection import Scored, Selection
 from ..learning.text import text_features
 from .job import Job, Outcome
+from .portfolio import slots
 from .refit import fit, flattering
 from .services import Answers, Services
 
 FROZEN_ROWS = 1_000
 """The newest training labels that a round reads, and that frozen heads are fitted on."""
+MAX_IDEAS = 24
+"""In one screen."""
 
 
 class Predictions(NamedTuple):
@@ -41,9 +45,12 @@ class Workbench:
         self.selection = Selection(self.classifier)
         self.incumbent = job.portfolio.active.context
         self.outcome = Outcome()
-        model = definition.model
-        self.shares_requests = services.independent_questions and model.provider != "chat" and model.max_questions != 1
-        """Whether one more idea adds no request."""
+        room = _questions_per_request(definition.model) if services.independent_questions else 0
+        own = 1 + len(self.incumbent.supporting_questions)
+        self.shares_requests = room >= own + MAX_IDEAS
+        """Whether a backfill asks about all its ideas in one request per item."""
+        self.rides = room >= len(definition.classifiers) * (own + slots(definition))
+        """Whether every classifier's live ideas fit in an item's own request."""
         self._fits: dict[tuple[object, ...], bytes | None] = {}
 
     @property
@@ -65,7 +72,7 @@ class Workbench:
         left, chosen = self.requests_left if limit is None else min(limit, self.requests_left), []
         for index in reversed(range(len(rows))):
             missing = sum(side[index] is None for side in answers)
-            price = min(missing, int(not rode(rows[index]))) if self.shares_requests else missing
+            price = 0 if rode(rows[index]) else min(missing, 1) if self.shares_requests else missing
             if missing and price <= max(left, 0):
                 left -= price
                 self.outcome.requests += price
@@ -143,6 +150,14 @@ class Workbench:
         self.outcome.events.append(
             IdeasMeasured(classifier=self.classifier.id, phase=phase, blob=name, requests=self.outcome.requests)
         )
+
+
+def _questions_per_request(model: ModelSettings) -> int:
+    return (
+        1
+        if model.provider == "chat"
+        else model.max_questions or (64 if model.provider in ("systemone", "laya") else 10_000)
+    )
 
 
 def score(rows: Sequence[Row], incumbent: Predictions, idea: Predictions) -> list[Scored]:

@@ -244,3 +244,21 @@ def test_a_cycle_brackets_its_work_even_when_that_fails(tmp_path):
         events = list(cyclotron.trace_events())[1:]
     assert [event.type for event in events] == ["cycle_started", "decision", "triggers_checked", "cycle_ended"]
     assert (events[0].item_id, events[-1].error) == ("m0", "ZeroDivisionError")
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+async def test_errors_that_reviewers_report_on_their_own_are_no_evidence_for_an_equal_idea(tmp_path, seed):
+    settings = {"model.noise": 1.5, "review.confidence_threshold": 0, "review.rates": [0.2], "seed": seed}
+    async with opened(tmp_path, None, WHOLE_RULE, **settings) as cyclotron:
+        await cyclotron.submit_idea(rubric=f"{WHOLE_RULE} The item.")
+        items, sample = planted_items(500, seed), set()
+        for start in range(0, len(items), 100):
+            await cyclotron.settle()
+            batch = items[start : start + 100]
+            for item, decision in zip(batch, await cyclotron.decide_many(batch), strict=True):
+                sample |= {item.id} if decision.review.selected else set()
+                if decision.review.selected or decision.label != item.labels["urgent"]:
+                    await cyclotron.review(decision.decision_id, item.labels["urgent"])
+        (entry,) = (await cyclotron.ideas()).ideas
+    assert entry.verdict != "promoted"
+    assert set() < {result.item_id for result in entry.results} <= sample

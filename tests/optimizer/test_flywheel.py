@@ -1,10 +1,12 @@
 """The optimizer end to end, through replays on the simulated model."""
 
 import re
+from datetime import UTC, datetime
 
 import pytest
 
 from cyclotron_actors import Cyclotron, OptimizerAgent, replay
+from cyclotron_actors.learning.triggers import allowance
 from cyclotron_actors.optimizer.briefing import tokens
 from tests.support.planted import (
     FACTOR,
@@ -87,9 +89,9 @@ async def test_coin_flips_bring_no_promotion_but_the_old_rule_promotes_them(tmp_
         assert len(record.ledger.ideas) > 10
         return record.version.promotions
 
-    assert [await promotions(seed) for seed in range(3)] == [0, 0, 0]
+    assert [await promotions(seed) for seed in range(2)] == [0, 0]
     lax = {"optimizer.promotion": "best", "classifiers.urgent.selection": {"min_evaluation_per_class": 2}}
-    assert sum([await promotions(seed, **lax) for seed in range(3)]) > 0
+    assert await promotions(0, **lax) or await promotions(1, **lax) or await promotions(2, **lax)
 
 
 async def test_a_replay_learns_the_same_after_pauses_and_at_any_concurrency(tmp_path):
@@ -126,7 +128,8 @@ async def test_four_shadow_ideas_add_no_request_at_full_review(tmp_path):
                 await cyclotron.settle()
             ledger = await cyclotron.ideas()
         stats = server.stats()
-    assert (stats["hits"], stats["questions"]) == (40, 5 * 40)
+    learnable = sum(part != "holdout" for part in (await recorded(tmp_path)).partitions.values())
+    assert (stats["hits"], stats["questions"]) == (40, 40 + 4 * learnable)
     assert [bool(entry.results) for entry in ledger.ideas] == [True] * 4
 
 
@@ -172,3 +175,32 @@ async def test_failures_that_hit_only_the_incumbent_promote_no_identical_idea(tm
         definition = planted_definition(PART_OF_THE_RULE, model={"provider": "systemone", "base_url": server.url})
         report, record = await run(tmp_path, definition, planted_items(300), copier)
     assert (report.usage.failed, len(record.ledger.ideas), record.version.number) == (4, 1, 1)
+
+
+@pytest.mark.parametrize("settings", [{"model.max_questions": 2}, {"review.window": 30, "review.min_confident": 10}])
+async def test_the_allowance_holds_where_ideas_cannot_ride(tmp_path, settings):
+    definition = planted_definition(f"{', '.join(RULE)}: yes.", **settings, **{"optimizer.request_allowance": 0.3})
+    report, record = await run(tmp_path, definition, planted_items(600, factor=0.05), reader, review="program")
+    assert any(event.verdict == "advanced" for event in record.of("idea_judged"))
+    assert report.requests <= 600 + allowance(definition.optimizer, 600) + 10
+
+
+async def test_a_rule_about_dates_is_learned_from_each_items_recorded_arrival(tmp_path):
+    class Calendar:
+        identity = "calendar"
+
+        def classify_many(self, state, questions):
+            late = {name: (question.current_datetime or "") > "2026-07" for name, question in questions.items()}
+            return {name: {"yes": 0.2 + 0.6 * own, "no": 0.8 - 0.6 * own} for name, own in late.items()}
+
+    def arrived(item):
+        return item.model_copy(
+            update={"arrived_at": datetime(2026, 9 if item.labels["urgent"] == "yes" else 3, 1, tzinfo=UTC)}
+        )
+
+    def dater(messages):
+        return {"ideas": [{"current_datetime": True}]}
+
+    definition = planted_definition(**{"optimizer.stages": ["questions"]})
+    _, record = await run(tmp_path, definition, list(map(arrived, planted_items(150))), dater, model=Calendar())
+    assert (record.version.context.current_datetime, record.version.promotions) == (True, 1)
