@@ -25,6 +25,8 @@ from .wheel import Transition
 from .wheels import Wheels
 
 Route = tuple[bool, ReviewReason | None, float, str]
+GIVEN = "given:"
+"""Begins the review id of a label that a replay revealed unasked. The review program earns nothing from those."""
 
 
 @dataclass(slots=True)
@@ -37,11 +39,6 @@ class Answered:
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     raw: dict[str, Answer] = field(default_factory=dict)
     item: int = 0
-
-
-def decision_id(position: int, entry_id: str, key: str) -> str:
-    """The position finds it, and the rest keeps an id from another store from naming another item here."""
-    return f"{position + 1}-{int(draw(entry_id, key) * 2**32):08x}"
 
 
 class Recording:
@@ -95,11 +92,10 @@ class Recording:
                 transaction.rows["items"].append((numbers[key], key, item.entry.content, embedding))
             item.item = numbers[key]
 
-    def route(self, transaction: Transaction, item: Answered, chance: float | None = None) -> Route:
-        """Ask the review program, which also counts the decision. `chance` replaces the item's random draw."""
+    def route(self, transaction: Transaction, item: Answered) -> Route:
+        """Ask the review program, which also counts the decision."""
         books = self._books
-        if chance is None:
-            chance = draw("review", books.definition.seed, books.checkpoint.position, item.entry.key)
+        chance = draw("review", books.definition.seed, books.checkpoint.position, item.entry.key)
         confidences = [result["confidence"] for result in item.results.values()]
         return route(list(books.reviews.values()), confidences, chance, transaction.now)
 
@@ -111,7 +107,8 @@ class Recording:
         checkpoint.position += 1
         partition = self._books.assign_partition(entry.text_key, position)
         decision = {
-            "decision_id": decision_id(position, entry.id, entry.key),
+            # The number finds it, and the rest keeps another store's id from naming another item here.
+            "decision_id": f"{position + 1}-{entry.key[:8]}",
             "item_id": entry.id,
             "results": item.results,
             "review": {"selected": routed[0], "reason": routed[1], "propensity": routed[2], "detail": routed[3]},
@@ -142,7 +139,7 @@ class Recording:
         self.count(transaction, label, retract=False)
 
     def count(self, transaction: Transaction, label: StoredLabel, retract: bool) -> None:
-        if label.propensity and label.label is not None:
+        if label.propensity and label.label is not None and not label.review_id.startswith(GIVEN):
             state = self._books.reviews[label.classifier]
             tell = state.retract if retract else state.record
             if change := tell(label.confidence, label.label == label.predicted, label.propensity, label.version):

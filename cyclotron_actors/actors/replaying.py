@@ -28,7 +28,7 @@ from .deciding import inquire_about
 from .entries import Entry
 from .jobs import Jobs
 from .lane import REPLAY
-from .recording import Answered, Recording, Route
+from .recording import GIVEN, Answered, Recording, Route
 from .wheels import Wheels
 
 FILE_STREAM = "file"
@@ -241,7 +241,6 @@ class Replaying:
         if self.stream.review == "program":
             routed = recording.route(transaction, item)
         else:
-            recording.route(transaction, item, 0.0 if entry.propensity else 1.0)
             routed = (False, None, 0.0, "A reviewer chose it.")
             if entry.propensity:
                 routed = (True, "program", entry.propensity, "The replay reveals every label.")
@@ -251,7 +250,8 @@ class Replaying:
         cursor.rows, cursor.chain = cursor.rows + 1, entry.chain
         if not revealed:
             return []
-        review_id, explanations = f"replay-{checkpoint.position}", entry.explanations
+        review_id = f"{GIVEN if self.stream.review == 'all' else 'replay:'}{checkpoint.position}"
+        explanations = entry.explanations
         review = {"review_id": review_id, "decision_id": decision["decision_id"], "labels": revealed}
         review |= {"explanations": explanations, "selected_by": "cyclotron" if routed[0] else "reviewer"}
         transaction.log_plain("review", {"review": review})

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from ..domain.memory import collect_rarely
+from .compare import compare
 from .decide import decide
 from .demo import demo
 from .exits import exit_for
@@ -18,6 +20,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         from ..domain.errors import CyclotronError
 
+        collect_rarely()
         try:
             return super().invoke(ctx)
         except CyclotronError as error:
@@ -34,5 +37,5 @@ def main() -> None:
     """
 
 
-for _command in (demo, init, replay, decide, status, snapshot, restore):
+for _command in (demo, init, replay, decide, compare, status, snapshot, restore):
     main.add_command(_command)

@@ -13,6 +13,7 @@ from ray import cloudpickle
 from ray.exceptions import ActorDiedError, RayActorError, RayError, RayTaskError
 
 from ..domain.errors import CyclotronError, InvalidInput, Unavailable
+from ..domain.memory import collect_rarely
 from .base import Handle, Lifetime, Runtime, Spec, call_by_name
 from .ray_start import restore_home
 
@@ -31,6 +32,7 @@ class Host:
 
     def __init__(self, recipe: bytes) -> None:
         restore_home()
+        collect_rarely()
         self._lifetime = Lifetime(lambda: _build(recipe))
 
     async def call(self, method: str, arguments: tuple[object, ...]) -> Any:

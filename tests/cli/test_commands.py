@@ -49,7 +49,8 @@ def test_decide_prints_in_input_order_and_reports_rejected_items(tmp_path):
 def test_init_replay_status_snapshot_and_restore_in_a_row(tmp_path):
     rows = [f"{item.values['text']};{item.labels['urgent']}" for item in make_items(60)]
     (data := tmp_path / "data.csv").write_text("\ufeffText;Urgent\n" + "\n".join(rows))
-    assert cyclotron("init", data, "--out", config := tmp_path / "my.toml").exit_code == 0
+    config = tmp_path / "my.toml"
+    assert cyclotron("init", data, "--out", config).exit_code == 0
     assert cyclotron("init", data, "--out", config).exit_code == 2
     replayed = cyclotron("replay", config, data, "--out", tmp_path / "run", *INLINE)
     assert all(word in replayed.stdout for word in ("raw model", "majority", "balanced accuracy", "log loss", "ECE"))
