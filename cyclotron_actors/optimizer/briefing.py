@@ -111,8 +111,9 @@ class Brief:
 
     def item(self, row: Row) -> dict[str, Any]:
         label, labels = row.label, self.classifier.labels
-        fields = list(row.state.items())[:12]
-        values = {clip(name, 12): clip(text_of({name: value}), 24 + 170 // len(fields)) for name, value in fields}
+        texts = {name: text_of({name: value}) for name, value in islice(row.state.items(), 12)}
+        size = sum(map(len, texts.values())) or 1
+        values = {clip(name, 12): clip(text, 24 + 300 * len(text) // size) for name, text in texts.items()}
         shown = {"ref": ref(row), "values": values, "label": clip(labels[label.label], 40)}
         if is_wrong(row):
             shown["wrongly_predicted"] = clip(labels[label.predicted], 40)

@@ -6,6 +6,7 @@ import asyncio
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ import orjson
 from ..domain.errors import AttemptFailed, InvalidInput, ProviderError
 from ..domain.optimizer_settings import OptimizerSettings
 from ..domain.questions import Spend
+from ..domain.record import hash_json
 
 Messages = list[dict[str, str]]
 
@@ -52,16 +54,19 @@ class Transport(ABC):
 class OptimizerAgent(Transport):
     """Your own optimizer: a function, plain or async, from chat messages to a reply.
 
-    The reply is JSON text, the same as a dict, or a `Completion`. Replies are cached under `name`, which is the
-    function's own by default: change it when the function changes.
+    The reply is JSON text, the same as a dict, or a `Completion`. Replies are cached under `name`, by default the
+    function's name and source. Give another whenever the same messages should get another reply.
     """
 
     def __init__(self, function: Callable[[Messages], Any], name: str | None = None) -> None:
         if not callable(function):
             raise InvalidInput("OptimizerAgent needs a function that takes the chat messages and returns the reply")
         named = function if hasattr(function, "__qualname__") else type(function)
+        source = ""
+        with suppress(OSError, TypeError):
+            source = hash_json(inspect.getsource(named))
         self.function = function
-        self.identity = f"agent/{name or f'{named.__module__}.{named.__qualname__}'}"
+        self.identity = f"agent/{name or f'{named.__module__}.{named.__qualname__} {source}'}"
 
     async def complete(self, messages: Messages) -> Completion:
         try:

@@ -83,3 +83,9 @@ async def test_an_agent_may_be_plain_or_async_and_its_errors_are_failed_attempts
     for broken in (lambda messages: 1 / 0, lambda messages: 7):
         with pytest.raises(AttemptFailed):
             await OptimizerAgent(broken).complete(MESSAGES)
+
+
+def test_agents_with_different_source_do_not_share_replies():
+    first = OptimizerAgent(lambda messages: "a")
+    second = OptimizerAgent(lambda messages: "b")
+    assert first.identity != second.identity
