@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from ..domain.errors import StorageError
+from ..domain.errors import StorageError, Unavailable
 from ..domain.items import Partition
 from ..domain.versions import Version
 from ..learning.partitions import EARLY_ITEMS, partition_of
@@ -39,7 +39,7 @@ class Books:
         self._lock = asyncio.Lock()
         self._committed = asyncio.Event()
         self._plans: dict[bool, tuple[list[Asked], Plan]] = {}
-        self._loaded = False
+        self._loaded = self.closed = False
 
     async def load(self) -> None:
         store, classifiers = self.store, self.definition.classifiers
@@ -70,6 +70,8 @@ class Books:
         Check a command before changing anything, since undoing changes means reading the checkpoints again.
         """
         async with self._lock:
+            if self.closed:
+                raise Unavailable("the cyclotron is closed")
             if not self._loaded:
                 await self.load()
             transaction = Transaction(self.checkpoint)
@@ -89,6 +91,12 @@ class Books:
             if transaction.rows:
                 self._committed.set()
                 self._committed = asyncio.Event()
+
+    async def close(self) -> None:
+        async with self._lock:
+            self.closed = True
+            self._committed.set()
+            await self.store.database.close()
 
     async def next_commit(self, seconds: float) -> None:
         with suppress(TimeoutError):

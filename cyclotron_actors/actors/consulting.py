@@ -18,7 +18,6 @@ from ..optimizer.job import Job
 from ..optimizer.transports import Completion, Messages
 from ..providers.base import Capabilities
 from .books import Books
-from .lane import LEARNING
 from .orders import Order, Supplier
 from .purchaser import Purchaser
 
@@ -40,10 +39,10 @@ class Consulting:
             )
             self.purchaser = Purchaser(wiring.name, supplier, wiring.cache, wiring.ceiling)
 
-    def order(self, messages: Messages, terms: Terms) -> Order:
+    def order(self, messages: Messages, terms: Terms, priority: int) -> Order:
         if not (self.purchaser and (transport := self._books.wiring.transport)):
             raise InvalidInput('this needs an optimizer LLM; set transport = "openai" or "litellm" under [optimizer]')
-        order = Order(hash_json([transport.identity, messages]), messages, {"reply": None}, {}, terms, LEARNING, "")
+        order = Order(hash_json([transport.identity, messages]), messages, {"reply": None}, {}, terms, priority, "")
         self.purchaser.submit([order])
         return order
 

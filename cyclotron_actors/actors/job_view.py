@@ -33,6 +33,7 @@ class JobView:
     ) -> None:
         self._books, self._answering, self._consulting = books, answering, consulting
         self._pending, self._job, self._terms, self._live = pending, pending.job, terms, live
+        self._priority = LEARNING if live else REPLAY
         self.model = pending.job.model
         self.bought: dict[int, dict[str, Answer]] = {}
         self._orders: set[Order] = set()
@@ -84,8 +85,7 @@ class JobView:
         inquiries: dict[int, Inquiry] = {}
         for item, state in (await states_of(self._books, list(lacking))).items():
             about = (state, hash_json(state), lacking[item].text_key, lacking[item].arrived_at)
-            priority = LEARNING if self._live else REPLAY
-            inquiries[item] = inquire(plan, None, about, has[item], self.model, self._terms, priority)
+            inquiries[item] = inquire(plan, None, about, has[item], self.model, self._terms, self._priority)
         orders = {inquiry.order for inquiry in inquiries.values() if inquiry.order}
         self._orders |= orders
         await self._answering.get(list(inquiries.values()))
@@ -126,7 +126,7 @@ class JobView:
         return await self._books.store.blob(name)
 
     async def complete(self, messages: Messages, purpose: str) -> Completion:
-        self._orders.add(order := self._consulting.order(messages, self._terms))
+        self._orders.add(order := self._consulting.order(messages, self._terms, self._priority))
         try:
             return await self._consulting.receive(order, self._job, purpose)
         except AttemptFailed as error:

@@ -68,7 +68,7 @@ class Jobs:
         self._reconcile()
 
     def _reconcile(self) -> None:
-        wanted = [pending for pending in self._books.jobs.values() if pending.effect_at <= self._until]
+        wanted = dict.fromkeys(pending for pending in self._books.jobs.values() if pending.effect_at <= self._until)
         overdue = time.monotonic() - RETRY_SECONDS
         for pending, run in list(self.runs.items()):
             if pending not in wanted or (run.stopped_at is not None and run.stopped_at < overdue):

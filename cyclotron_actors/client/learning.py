@@ -19,6 +19,7 @@ from ..domain.ledger import BankedQuestion, Ledger
 from ..domain.questions import SupportingQuestion
 from ..domain.record import Record
 from ..domain.validation import suggest, validate
+from ..domain.versions import Version
 from ..optimizer import looks
 from ..optimizer.job import Job
 from ..optimizer.ledger import LEDGER_EVENTS, build_ledger, feature_bank, group_ideas
@@ -68,9 +69,7 @@ class Learning(Connected):
     async def restore_version(self, number: int, classifier: str | None = None) -> None:
         """Make an earlier version's context serve again, as a new version with a head fitted on today's labels."""
         name = self.definition.classifier(classifier).id
-        if not (version := await self._coordinator.read(Store.version, name, number)):
-            raise InvalidInput(f"{name!r} has no version {number}")
-        await self._apply(name, "restore", version)
+        await self._apply(name, "restore", await self._coordinator.read(_restorable, name, number))
         await self._coordinator.settle(["refit"])
 
     async def step(
@@ -220,3 +219,14 @@ async def read_ledger(store: Store, classifier: str) -> Ledger:
     """Also works on `Store.inspect`, with no actor."""
     events = [e for e in parse_events(await store.events(0, LATEST, LEDGER_EVENTS)) if e.classifier == classifier]
     return build_ledger(events, {name: await store.blob(name) for e in events if (name := getattr(e, "blob", None))})
+
+
+async def _restorable(store: Store, name: str, number: int) -> Version:
+    """Without its head if that may have been fitted for other labels, questions or another model."""
+    if not (version := await store.version(name, number)):
+        raise InvalidInput(f"{name!r} has no version {number}")
+    context, labels = version.context, (await store.definition()).classifier(name).labels
+    if gone := {*context.criteria, *(example.label for example in context.examples)} - {*labels}:
+        raise InvalidInput(f"version {number} uses labels that {name!r} no longer has: {', '.join(sorted(gone))}")
+    changed = await store.events(0, 1, ["redefined", "model_changed"]) != b"[]"
+    return version.model_copy(update={"head": None}) if changed else version

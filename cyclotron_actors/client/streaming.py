@@ -22,7 +22,7 @@ async def stream_items(
     coordinator = connection.coordinator
     try:
         while True:
-            await coordinator.stop_replay()
+            await coordinator.stop_replay(stream.name)
             entries = _chained(connection, islice(source(), stream.rows))
             if (cursor := await coordinator.stream_cursor(stream.name)) and cursor.rows:
                 last = next(islice(entries, cursor.rows - 1, None), None)
@@ -40,7 +40,7 @@ async def stream_items(
                 if progress.room and not chunk:
                     raise InvalidInput("the data became shorter while it was being replayed; run again")
     finally:
-        await coordinator.stop_replay()
+        await coordinator.stop_replay(stream.name)
 
 
 def _chained(connection: Connection, items: Iterable[LabeledItem]) -> Iterator[Entry]:

@@ -14,6 +14,7 @@ from cyclotron_actors import (
     Cyclotron,
     InvalidInput,
     Item,
+    ProviderDown,
     ReviewProgram,
     StorageError,
     StoreLocked,
@@ -307,3 +308,22 @@ async def test_a_store_from_a_newer_release_is_refused(tmp_path):
     with pytest.raises(StorageError, match="newer release"):
         async with opened(tmp_path):
             pass
+
+
+async def test_a_version_from_before_a_change_of_labels_is_restored_without_its_head(tmp_path):
+    async with opened(tmp_path) as cyclotron:
+        await teach(cyclotron, make_items(40))
+    wider = make_definition(classifiers__urgent__labels=["maybe", "no", "yes"])
+    async with opened(tmp_path, wider, background=False) as cyclotron:
+        await cyclotron.restore_version(1)
+        decision = await cyclotron.decide(ITEM)
+    assert (decision.label, list(decision.results["urgent"].probabilities)) == ("yes", ["maybe", "no", "yes"])
+
+
+async def test_a_server_that_never_answers_stops_the_work_after_a_few_attempts(tmp_path):
+    with simulated_server() as gone:
+        url = gone.url
+    async with opened(tmp_path, make_definition(url=url, model__concurrency=4), max_requests=500) as cyclotron:
+        with pytest.raises(ProviderDown, match="is it running"):
+            await cyclotron.decide_many(make_items(300))
+        assert (await cyclotron.usage()).requests < 20
