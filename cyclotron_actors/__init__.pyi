@@ -1,3 +1,4 @@
+from .client.cluster import Cluster as Cluster
 from .client.cyclotron import Cyclotron as Cyclotron
 from .client.editions import Edition as Edition
 from .client.lease import Lease as Lease
@@ -6,6 +7,9 @@ from .client.workspace import Workspace as Workspace
 from .datafiles import read_items as read_items
 from .domain.budget import Limits as Limits
 from .domain.budget import Usage as Usage
+from .domain.cluster import ActorStatus as ActorStatus
+from .domain.cluster import ClusterStatus as ClusterStatus
+from .domain.cluster import HostedStatus as HostedStatus
 from .domain.decisions import Decision as Decision
 from .domain.decisions import Result as Result
 from .domain.decisions import Review as Review
@@ -39,6 +43,7 @@ from .domain.review_program import ReviewProgram as ReviewProgram
 from .domain.status import Status as Status
 from .jobs.compare import compare as compare
 from .jobs.replay import replay as replay
+from .jobs.screen import screen as screen
 from .optimizer.transports import Completion as Completion
 from .optimizer.transports import OptimizerAgent as OptimizerAgent
 from .providers.base import Capabilities as Capabilities

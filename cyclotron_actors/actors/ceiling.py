@@ -92,6 +92,12 @@ class RequestCeiling:
             self._limits[name] = limits
             await self._write({name}, [], [], [])
 
+    async def reset(self, name: str) -> None:
+        """The account starts again, with no limits and nothing spent."""
+        async with self._lock:
+            self._limits[name], self._usage[name] = Limits(), Counter()
+            await self._write({name}, [], [], [])
+
     async def accounts(self, names: Sequence[str]) -> list[Account]:
         async with self._lock:
             await self._read_accounts(names)
@@ -173,7 +179,7 @@ class RequestCeiling:
             return IN_FLIGHT
         if repeats and not retry_failed:
             return IN_DOUBT
-        share = LEARNING_SHARE if priority == LEARNING and call.kind == "requests" else 1
+        share = LEARNING_SHARE if priority == LEARNING else 1
         for account in accounts:
             # A step's budget is for learning alone.
             if refusal := self._refusal(account, call.kind, dollars, 1 if account.startswith("step:") else share, now):
@@ -191,8 +197,9 @@ class RequestCeiling:
     def _refusal(self, account: str, kind: Kind, dollars: float | None, share: float, now: float) -> str | None:
         limits, usage = self._limits[account], self._usage[account]
         most = limits.max_requests if kind == "requests" else limits.max_optimizer_calls
-        if most is not None and usage[kind] + 1 > most * share:
-            return _reached(account, f"{most:,} {kind.replace('_', ' ')}", share)
+        allowed = share if kind == "requests" else 1
+        if most is not None and usage[kind] + 1 > most * allowed:
+            return _reached(account, f"{most:,} {kind.replace('_', ' ')}", allowed)
         if limits.max_dollars is None:
             return None
         if dollars is None:

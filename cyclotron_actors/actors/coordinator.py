@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ..domain.budget import Terms
+from ..domain.budget import Limits, Terms, budget_left
 from ..domain.decisions import Review
 from ..domain.definition import CyclotronDefinition
 from ..domain.errors import Conflict, InvalidInput
@@ -68,18 +68,26 @@ class Coordinator:
             await asyncio.gather(*(purchaser.close() for purchaser in self._purchasers))
             await self._wiring.provider.close()
         finally:
-            await self._store.database.close()
+            await self._books.close()
 
     async def finish_refits(self) -> None:
         await self._jobs.settle(["refit"])
 
-    async def describe(self) -> dict[str, Any]:
+    @property
+    def stage(self) -> str | None:
         running = sorted({pending.job.kind for pending, run in self._jobs.runs.items() if not run.task.done()})
+        return ", ".join(["replay"] * self._replaying + running) or None
+
+    async def describe(self) -> dict[str, Any]:
         return {
-            "stage": ", ".join(["replay"] * self._replaying + running) or None,
+            "stage": self.stage,
+            "store": str(self._wiring.directory),
             "decisions": self._books.checkpoint.position,
             "open_requests": sum(purchaser.open_orders for purchaser in self._purchasers),
         }
+
+    async def budget(self) -> Limits:
+        return budget_left(await self._wiring.ceiling.accounts(self._wiring.terms.accounts))
 
     async def definition(self) -> CyclotronDefinition:
         return self._wiring.definition
@@ -167,6 +175,8 @@ class Coordinator:
             if page != b"[]" or (left := deadline - asyncio.get_running_loop().time()) <= 0:
                 return page, newest
             await self._books.next_commit(left)
+            if self._books.closed:
+                return page, newest
 
     async def stream_cursor(self, name: str) -> StreamCursor | None:
         async with self._books.transaction():
@@ -177,7 +187,7 @@ class Coordinator:
         """Takes over from an earlier replay of the same stream. Returns the index of the first row to feed."""
         if self._replay and self._replaying and self._replay.stream.name != stream.name:
             raise Conflict("another replay is running on this cyclotron; wait for it to end")
-        await self.stop_replay()
+        await self.stop_replay(stream.name)
         books = self._books
         fingerprint = hash_json([books.definition.fingerprint, stream.review])
         async with books.transaction() as transaction:
@@ -200,8 +210,8 @@ class Coordinator:
             return None
         return await self._replay.feed(start, entries)
 
-    async def stop_replay(self) -> None:
-        if self._replay:
+    async def stop_replay(self, name: str) -> None:
+        if self._replay and self._replay.stream.name == name:
             await self._replay.stop()
 
     @property

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from pydantic import NonNegativeFloat, NonNegativeInt
 
@@ -48,6 +49,16 @@ class Account(Record):
 
     limits: Limits = Limits()
     usage: Usage = Usage()
+
+
+def budget_left(accounts: Sequence[Account]) -> Limits:
+    """What can still be spent under all of them."""
+    left: dict[str, Any] = {}
+    for account in accounts:
+        for name, most in account.limits:
+            if most is not None:
+                left[name] = max(0, min(most - getattr(account.usage, name.removeprefix("max_")), left.get(name, most)))
+    return Limits.model_validate(left)
 
 
 class Terms(NamedTuple):

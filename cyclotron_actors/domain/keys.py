@@ -11,9 +11,14 @@ from urllib.parse import quote
 from dotenv import dotenv_values
 from pydantic import SecretStr
 
-from .errors import ProviderDown
+from .errors import InvalidInput, ProviderDown
 
 _KEY_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)(_|$)", re.I)
+KEY_NAMES = [
+    f"{name}_API_KEY" for name in ("TYPESAFE", "SYSTEMONE", "KEV", "LAYA", "CHAT", "OPENAI", "ANTHROPIC", "OPTIMIZER")
+]
+SHORTEST_KEY = 12
+"""A shorter key is a placeholder such as "none", and masking it would damage ordinary text."""
 
 
 def read_key(name: str) -> SecretStr | None:
@@ -26,6 +31,17 @@ def read_key(name: str) -> SecretStr | None:
     if not (key.isascii() and key.isprintable()):
         raise ProviderDown(f"{name} holds a line break or another character that no key has; copy it again")
     return SecretStr(key) if key else None
+
+
+def known_secrets(redact: Iterable[str]) -> list[SecretStr]:
+    if isinstance(redact, str):
+        raise InvalidInput("redact takes a list of texts; put this one in a list")
+    found = [SecretStr(text) for text in redact if text]
+    for name in KEY_NAMES:
+        # The provider that needs an unreadable key says so itself.
+        with suppress(ProviderDown):
+            found += [key] if (key := read_key(name)) and len(key) >= SHORTEST_KEY else []
+    return found
 
 
 def ambient_keys() -> list[SecretStr]:

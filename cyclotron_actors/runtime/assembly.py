@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import SecretStr
 
@@ -17,15 +18,20 @@ from ..actors.model_host import ModelHost
 from ..actors.optimizer import Optimizer
 from ..actors.wheel import Wheel
 from ..actors.wiring import Wiring
-from ..domain.budget import Terms
+from ..domain.budget import Limits, Terms
 from ..domain.definition import CyclotronDefinition
+from ..domain.errors import InvalidInput
 from ..domain.record import hash_json
 from ..optimizer.transports import Transport
 from ..providers.base import BlockingProvider, Provider
 from ..providers.local import LocalProvider
-from .base import Runtime, Spec, start_all
+from .base import Runtime, Selector, Spec, start_all
 
+C = TypeVar("C", bound=Coordinator)
 MAX_MODEL_HOSTS = 4
+STANDING = "hosted"
+"""The instance name of a cluster's own registry, cache and ceiling."""
+_PROCESS = secrets.token_hex(8)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +43,18 @@ class Commons:
     cache: RequestCache
     ceiling: RequestCeiling
 
+    async def start(self) -> None:
+        await start_all(self.cache, self.ceiling)
+
 
 @dataclass(frozen=True, slots=True)
 class Blueprint:
     """One cyclotron, before it has actors."""
 
+    name: str
+    """From `instance_name`."""
     directory: Path
-    node: Mapping[str, str] | None
+    node: Selector | None
     definition: CyclotronDefinition
     provider: Provider
     transport: Transport | None
@@ -53,28 +64,40 @@ class Blueprint:
     editions: bool = True
 
 
-def _name_of(directory: Path, node: Mapping[str, str] | None) -> str:
-    return hash_json([str(directory), node and dict(node)])[:10]
+def instance_name(cyclotron: str) -> str:
+    """A second open of the same store must meet the store's lock, and not share the first one's actors."""
+    return f"{cyclotron}-{secrets.token_hex(4)}"
+
+
+def name_of(directory: Path) -> str:
+    """Another driver must meet the file's lock, and not use an actor that ends when this one is done with it."""
+    return hash_json([str(directory), _PROCESS])[:10]
+
+
+def require_ceilings(provider: Provider, transport: Transport | None, *ceilings: Limits) -> None:
+    limited = {name for limits in ceilings for name, most in limits if most is not None}
+    if provider.capabilities.live and not limited & {"max_requests", "max_dollars"}:
+        raise InvalidInput("this model is reached over HTTP and may cost money; give max_requests or max_dollars")
+    if transport and transport.live and not limited & {"max_optimizer_calls", "max_dollars"}:
+        raise InvalidInput("this optimizer may cost money; give max_optimizer_calls or max_dollars")
 
 
 @asynccontextmanager
 async def place_commons(
-    runtime: Runtime, directory: Path, cache_directory: Path, node: Mapping[str, str] | None
+    runtime: Runtime, directory: Path, cache_directory: Path, node: Selector | None, standing: bool = False
 ) -> AsyncIterator[Commons]:
     """They are started by the first cyclotron, beside its own actors."""
-    name = _name_of(directory, node)
-    cache = Spec(f"cache/{_name_of(cache_directory, node)}", RequestCache, (cache_directory,), node)
-    ceiling = Spec(f"ceiling/{name}", RequestCeiling, (directory,), node)
+    name, cache_name = (STANDING, STANDING) if standing else (name_of(directory), name_of(cache_directory))
+    cache = Spec(f"cache/{cache_name}", RequestCache, (cache_directory,), node, detached=standing)
+    ceiling = Spec(f"ceiling/{name}", RequestCeiling, (directory,), node, detached=standing)
     async with runtime.place(cache) as cache_handle, runtime.place(ceiling) as ceiling_handle:
-        yield Commons(runtime, name, cache_handle, ceiling_handle)
+        yield Commons(runtime, name_of(directory), cache_handle, ceiling_handle)
 
 
 @asynccontextmanager
-async def place_cyclotron(commons: Commons, blueprint: Blueprint) -> AsyncIterator[Coordinator]:
-    runtime, definition, provider = commons.runtime, blueprint.definition, blueprint.provider
-    # A second open of the same store must meet the store's lock, and not share the first one's actors.
-    name = f"{definition.id}-{secrets.token_hex(4)}"
-    own = runtime.find(f"coordinator/{name}", Coordinator)
+async def place_cyclotron(commons: Commons, blueprint: Blueprint, kind: Callable[[Wiring], C]) -> AsyncIterator[C]:
+    runtime, name, definition, provider = commons.runtime, blueprint.name, blueprint.definition, blueprint.provider
+    own = runtime.find(f"coordinator/{name}", Coordinator, blueprint.node)
     async with AsyncExitStack() as stack:
         model_hosts, encoders = await place_models(commons, definition, provider, stack)
         wheels = {}
@@ -87,7 +110,7 @@ async def place_cyclotron(commons: Commons, blueprint: Blueprint) -> AsyncIterat
             spec = Spec(f"optimizer/{name}", Optimizer, (blueprint.transport,), repeatable=False)
             optimizer = await stack.enter_async_context(runtime.place(spec))
         wiring = Wiring(
-            name=hash_json(str(blueprint.directory))[:10],
+            name=hash_json([str(blueprint.directory), blueprint.terms.accounts[-1]])[:10],
             directory=blueprint.directory,
             definition=definition,
             provider=provider,
@@ -103,7 +126,7 @@ async def place_cyclotron(commons: Commons, blueprint: Blueprint) -> AsyncIterat
             encoders=encoders,
             optimizer=optimizer,
         )
-        placed = runtime.place(Spec(f"coordinator/{name}", Coordinator, (wiring,), blueprint.node))
+        placed = runtime.place(Spec(f"coordinator/{name}", kind, (wiring,), blueprint.node))
         coordinator = await stack.enter_async_context(placed)
         # Started from here, they belong to this process, and so outlive a coordinator that crashes.
         await start_all(commons.cache, commons.ceiling, *model_hosts, *encoders, *wheels.values(), coordinator)

@@ -29,11 +29,12 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 _lock = threading.Lock()
 _address: str | None = None
+_private = False
 
 
 def ensure_ray(address: str | None) -> None:
     """Blocks until this process is connected. A local Ray lasts until the process ends, or `stop_ray`."""
-    global _address
+    global _address, _private
     with _lock:
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             if address not in (None, "auto", _address, sys.modules["ray"].get_runtime_context().gcs_address):
@@ -42,7 +43,12 @@ def ensure_ray(address: str | None) -> None:
         started: Future[None] = Future()
         threading.Thread(target=_host, args=(address, started), name="cyclotron-ray", daemon=True).start()
         started.result()
-        _address = address
+        _address, _private = address, address is None
+
+
+def is_private() -> bool:
+    """Whether this process started the Ray that it uses, for itself alone."""
+    return _private
 
 
 def stop_ray() -> None:

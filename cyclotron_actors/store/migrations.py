@@ -1,4 +1,4 @@
-"""The formats of the three files. A released migration never changes: add another after it."""
+"""The formats of the four files. A released migration never changes: add another after it."""
 
 STORE = [
     """
@@ -62,5 +62,12 @@ LEDGER = [
     CREATE TABLE settled (
         id TEXT NOT NULL, at REAL NOT NULL, state TEXT NOT NULL, outcome TEXT NOT NULL, seconds REAL NOT NULL,
         input_tokens INTEGER, output_tokens INTEGER, dollars REAL)
+    """,
+]
+
+REGISTRY = [
+    """
+    CREATE TABLE hosted (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE settings (id INTEGER PRIMARY KEY, body TEXT NOT NULL)
     """,
 ]

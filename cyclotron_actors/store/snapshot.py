@@ -7,7 +7,8 @@ import sqlite3
 import tempfile
 import zipfile
 import zlib
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..domain.budget import Usage
@@ -18,31 +19,42 @@ from .store import STORE_FILE
 FORMAT = b"cyclotron-store/v1"
 
 
-def write_snapshot(directory: Path, archive: Path, usage: Usage | None = None) -> None:
-    """Consistent also while the store is being written. The archive appears whole or not at all."""
+@contextmanager
+def new_archive(archive: Path) -> Iterator[Path]:
+    """A private file to write, alone in a scratch folder. The archive appears whole or not at all."""
     if archive.exists() and not _is_snapshot(archive):
         raise InvalidInput(f"{archive} exists and is not a snapshot; choose another name")
     with storage_errors(archive):
         archive.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
-            copy, partial = Path(scratch, STORE_FILE), Path(scratch, "archive")
-            with closing(sqlite3.connect(directory / STORE_FILE)) as source:
-                source.execute("VACUUM INTO ?", (str(copy),))
-            if usage:
-                with closing(sqlite3.connect(copy)) as target, target:
-                    sql = "UPDATE checkpoints SET body = json_set(body, '$.earlier_usage', json(?)) WHERE key = ?"
-                    target.execute(sql, (usage.model_dump_json(), "checkpoint"))
-            partial.touch(mode=0o600)
-            with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
-                zipped.comment = FORMAT
-                zipped.write(copy, STORE_FILE)
+            (partial := Path(scratch, "archive")).touch(mode=0o600)
+            yield partial
             partial.replace(archive)
+
+
+def write_snapshot(directory: Path, archive: Path, usage: Usage | None = None) -> None:
+    """Consistent also while the store is being written."""
+    with new_archive(archive) as partial:
+        copy = partial.with_name(STORE_FILE)
+        with closing(sqlite3.connect(directory / STORE_FILE)) as source:
+            source.execute("VACUUM INTO ?", (str(copy),))
+        if usage:
+            with closing(sqlite3.connect(copy)) as target, target:
+                sql = "UPDATE checkpoints SET body = json_set(body, '$.earlier_usage', json(?)) WHERE key = ?"
+                target.execute(sql, (usage.model_dump_json(), "checkpoint"))
+        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+            zipped.comment = FORMAT
+            zipped.write(copy, STORE_FILE)
+
+
+def check_snapshot(archive: Path) -> None:
+    if not _is_snapshot(archive):
+        raise InvalidInput(f"{archive} is not a {FORMAT.decode()} snapshot, or is cut short")
 
 
 def restore_snapshot(archive: Path, directory: Path) -> None:
     """Unpack into a folder that holds no store. A damaged archive leaves nothing behind."""
-    if not _is_snapshot(archive):
-        raise InvalidInput(f"{archive} is not a {FORMAT.decode()} snapshot, or is cut short")
+    check_snapshot(archive)
     if (directory / STORE_FILE).exists():
         raise InvalidInput(f"{directory} already holds a store; restore into an empty folder")
     with storage_errors(directory):
