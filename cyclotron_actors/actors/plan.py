@@ -43,7 +43,7 @@ class Plan:
         """The cache keys in the order of `stored`, and the questions. An item is never its own example."""
         if not self._timed and text_key not in self._examples:
             return list(self.questions), self.questions
-        own = [_for_item(question, text_key, arrived_at) for question in self._distinct.values()]
+        own = [for_item(question, text_key, arrived_at) for question in self._distinct.values()]
         keys = self._keys({str(index): question for index, question in enumerate(own)})
         return keys, dict(zip(keys, own, strict=True))
 
@@ -52,7 +52,7 @@ class Plan:
         return [hash_json([self._identity, question.key, others])[:14] for question in questions.values()]
 
 
-def _for_item(question: Question, text_key: str, arrived_at: str) -> Question:
+def for_item(question: Question, text_key: str, arrived_at: str) -> Question:
     if question.current_datetime is not None:
         question = question.but(current_datetime=arrived_at)
     if text_key in question.example_keys:

@@ -13,7 +13,9 @@ from .demo import demo
 from .exits import exit_for
 from .init import init
 from .replay import replay
+from .screen import screen
 from .stores import restore, snapshot, status
+from .trace import trace
 
 
 class _Commands(click.Group):
@@ -37,5 +39,5 @@ def main() -> None:
     """
 
 
-for _command in (demo, init, replay, decide, compare, status, snapshot, restore):
+for _command in (demo, init, replay, decide, screen, compare, status, trace, snapshot, restore):
     main.add_command(_command)

@@ -14,3 +14,7 @@ MAX_CONFIG_BYTES = 20_000_000
 MAX_COLUMNS = 2_000
 MAX_WORKBOOK_BYTES = 500_000_000
 """An XLSX file, unpacked. Unlike the other formats, it is read into memory."""
+
+MAX_TRACE_CYCLES = 100_000
+MAX_TRACE_MEGABYTES = 200
+"""In one exported trace, which a browser has to read whole."""

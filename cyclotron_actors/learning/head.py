@@ -69,14 +69,15 @@ class Head:
         embedding: NDArray[Any] | None,
         names: Sequence[str] | None = None,
         limit: int = 8,
+        label: int | None = None,
     ) -> list[tuple[str, float]]:
-        """What weighed most, in log-odds for the chosen label against its closest rival.
+        """What weighed most, in log-odds for `label`, by default the chosen one, against its closest rival.
 
         `names` are those of the supporting questions. A word gets its share of every n-gram that touches it.
         """
         features = text_features([text], None if embedding is None else np.reshape(embedding, (1, -1)))
         probabilities = self.predict([answers], features)
-        chosen = self.choose(probabilities)[0]
+        chosen = self.choose(probabilities)[0] if label is None else label
         is_chosen = np.arange(len(self.bias)) == chosen
         contrast = is_chosen.astype(np.float64)
         contrast[np.where(is_chosen, -1, probabilities[0]).argmax()] = -1

@@ -1,0 +1,182 @@
+"""What the inspector shows of single events: the exact exchange behind a decision, and why it came out as it did."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..actors.plan import for_item
+from ..domain.definition import CyclotronDefinition
+from ..domain.errors import InvalidInput
+from ..domain.events import Decided, Event, parse_events
+from ..domain.ideas import Idea
+from ..domain.items import Values, text_of
+from ..domain.learning_events import IdeaProposed
+from ..domain.questions import Answer, Question
+from ..domain.record import Record
+from ..domain.versions import Version
+from ..learning.head import Head
+from ..learning.text import text_features
+from ..store.database import to_json
+from ..store.store import EVENT_JSON, Store, StoredDecision
+from .trace_outline import Editions
+
+MAX_DETAILS = 1000
+
+
+class Why(Record):
+    """One classifier's part in a decision."""
+
+    asked: tuple[tuple[str, Answer], ...]
+    """The main question, then the supporting ones: each one's key in `questions`, and its answer."""
+    rubric_idea: str | None
+    """The idea that wrote the version's rubric, unless it came from the definition."""
+    weights: tuple[tuple[str, float], ...] | None
+    """What weighed most, in log-odds for the label against its closest rival. None where no head took part."""
+    exact: bool
+    """Whether the head that gave `weights` gives the recorded probabilities. A version keeps only its last head."""
+
+
+class Exchange(Record):
+    """What the decision model was shown and what it answered."""
+
+    values: Values
+    fields: tuple[str, ...]
+    """Which of the values it saw."""
+    model: str
+    classifiers: dict[str, Why]
+
+
+class Citation(Record):
+    """A training item that an idea was written from, with its label and explanation as they were then."""
+
+    item_id: str
+    position: int
+    values: Values
+    label: str | None
+    explanation: str | None
+
+
+class Detail(Record):
+    event: Event
+    exchange: Exchange | None = None
+    """For a decision."""
+    citations: tuple[Citation, ...] = ()
+    """For a proposed idea."""
+
+
+class Details(Record):
+    events: dict[int, Detail]
+    """By `seq`."""
+    questions: dict[str, Question]
+
+
+async def read_details(store: Store, seqs: Sequence[int]) -> Details:
+    return await DetailReader(store).read(seqs)
+
+
+class DetailReader:
+    """Keeps the versions and heads that it has loaded, for an export's many reads."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._versions: dict[str, tuple[Version, tuple[Question, ...], Head | None]] = {}
+        self._questions: dict[str, Question] = {}
+
+    async def read(self, seqs: Sequence[int]) -> Details:
+        if len(seqs) > MAX_DETAILS:
+            raise InvalidInput(f"ask for at most {MAX_DETAILS:,} events at a time")
+        store, self._questions = self._store, {}
+        sql = f"SELECT {EVENT_JSON} AS body FROM events WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq"
+        events = parse_events(await store.database.json_text(sql, to_json(list(seqs))))
+        exchanges = await self._exchanges([event for event in events if isinstance(event, Decided)])
+        details = {
+            event.seq: Detail(
+                event=event,
+                exchange=exchanges.get(event.seq),
+                citations=await self._citations(event) if isinstance(event, IdeaProposed) else (),
+            )
+            for event in events
+        }
+        return Details(events=details, questions=self._questions)
+
+    async def _exchanges(self, events: Sequence[Decided]) -> dict[int, Exchange]:
+        store, editions = self._store, await Editions.read(self._store)
+        decisions = await store.decisions_at([event.position - 1 for event in events], with_event=False)
+        items = [decision.item for decision in decisions]
+        contents, embeddings = await store.contents(items), await store.embeddings(items)
+        sql = """SELECT json_array(position, json_array(model, json(body))) AS body FROM answers
+                 WHERE item IN (SELECT value FROM json_each(?)) AND position >= 0"""
+        replies = dict(await store.database.json(sql, to_json(items)))
+        exchanges = {}
+        for event, decision in zip(events, decisions, strict=True):
+            definition, values = editions.definitions[editions.index(event.seq)], contents[decision.item]
+            fields = [name for name in definition.fields or sorted(values) if name in values]
+            model, answers = replies[decision.position]
+            text = text_of({name: values[name] for name in fields})
+            # The store keeps the embeddings of its newest encoder only.
+            current = definition.learning.embeddings == editions.definitions[-1].learning.embeddings
+            embedded = embeddings.get(decision.item) if current else None
+            whys = await self._whys(definition, event, decision, [*answers.values()], text, embedded)
+            exchanges[event.seq] = Exchange(values=values, fields=fields, model=model, classifiers=whys)
+        return exchanges
+
+    async def _whys(
+        self,
+        definition: CyclotronDefinition,
+        event: Decided,
+        decision: StoredDecision,
+        answers: list[Answer],
+        text: str,
+        embedded: bytes | None,
+    ) -> dict[str, Why]:
+        results = event.decision.results
+        served = {name: await self._version(definition, name, result.version) for name, result in results.items()}
+        # A decision's answers are stored in the order of its `Plan`: each distinct question once.
+        distinct = dict.fromkeys(question.key for _, questions, _ in served.values() for question in questions)
+        by_key = dict(zip(distinct, answers, strict=True))
+        embedding = np.frombuffer(embedded, np.float16) if embedded else None
+        whys = {}
+        for name, (version, questions, head) in served.items():
+            own = [by_key[question.key] for question in questions]
+            sent = [for_item(question, decision.text_key, decision.arrived_at) for question in questions]
+            self._questions |= {question.key: question for question in sent}
+            weights, exact = None, name not in event.raw
+            if not exact and head and (embedding is not None or not head.uses_embeddings):
+                names = [question.name for question in version.context.supporting_questions]
+                weights = head.explain(
+                    own, text, embedding, names, label=questions[0].labels.index(results[name].label)
+                )
+                features = text_features([text], None if embedding is None else embedding[None])
+                recorded = list((results[name].probabilities or {}).values())
+                exact = bool(np.abs(head.predict([own], features)[0] - recorded).max() < 2e-6)
+            asked = [(question.key, answer) for question, answer in zip(sent, own, strict=True)]
+            whys[name] = Why(asked=asked, rubric_idea=version.ideas.get("rubric"), weights=weights, exact=exact)
+        return whys
+
+    async def _version(
+        self, definition: CyclotronDefinition, name: str, number: int
+    ) -> tuple[Version, tuple[Question, ...], Head | None]:
+        if name not in self._versions or self._versions[name][0].number != number:
+            version = await self._store.version(name, number)
+            assert version
+            head = Head.from_bytes(await self._store.head(name, version.head)) if version.head else None
+            self._versions[name] = (version, definition.classifier(name).questions(version.context), head)
+        return self._versions[name]
+
+    async def _citations(self, event: IdeaProposed) -> list[Citation]:
+        store = self._store
+        cites = Idea.model_validate_json(await store.blob(event.blob)).cites
+        # Of an item's labels, the newest counts whose review is in the log before the idea.
+        sql = """
+            SELECT json_object('item_id', d.item_id, 'position', d.position + 1, 'values', json(i.content),
+                               'label', l.label, 'explanation', l.explanation) AS body
+            FROM json_each(?1) c CROSS JOIN decisions d ON d.item_id = c.value CROSS JOIN items i ON i.id = d.item
+            CROSS JOIN labels l INDEXED BY labels_by_position ON l.position = d.position AND l.classifier = ?2
+            WHERE EXISTS (SELECT 1 FROM events e WHERE e.seq BETWEEN d.event AND ?3 AND e.type = 'review'
+                          AND json_extract(e.body, '$.review.review_id') = l.review_id)
+            ORDER BY l.seq"""
+        rows: list[Any] = await store.database.json(sql, to_json(cites), event.classifier, event.seq)
+        return [Citation.model_validate(row) for row in {row["item_id"]: row for row in rows}.values()]

@@ -1,0 +1,17 @@
+import { QueryClient, QueryClientProvider } from "@tanstack/react-query";
+import { createRoot } from "react-dom/client";
+import "./page.css";
+import "./common/controls.css";
+import "./common/display.css";
+import "./components/components.css";
+import { RecordingPage } from "./trace/RecordingPage";
+
+// The server is usually on this machine, and a file needs none, so what the browser thinks of the network is ignored.
+const options = { networkMode: "always", retry: false } as const;
+const client = new QueryClient({ defaultOptions: { queries: options, mutations: options } });
+
+createRoot(document.getElementById("root") as HTMLElement).render(
+  <QueryClientProvider client={client}>
+    <RecordingPage />
+  </QueryClientProvider>,
+);
