@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ..domain.memory import collect_rarely
+from .catalog import export, import_items
 from .compare import compare
 from .decide import decide
 from .demo import demo
@@ -14,6 +15,7 @@ from .exits import exit_for
 from .init import init
 from .replay import replay
 from .screen import screen
+from .serve import serve
 from .stores import restore, snapshot, status
 from .trace import trace
 
@@ -40,4 +42,6 @@ def main() -> None:
 
 
 for _command in (demo, init, replay, decide, screen, compare, status, trace, snapshot, restore):
+    main.add_command(_command)
+for _command in (serve, import_items, export):
     main.add_command(_command)

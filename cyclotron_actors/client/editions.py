@@ -34,7 +34,7 @@ class Editions(Connected):
         return await self._coordinator.read(read_editions)
 
     async def missing_labels(self, *, limit: int = 100) -> list[Item]:
-        """Items that were reviewed, or sent to review, before a classifier was added. Decide them again to label them."""
+        """Items that were reviewed, or sent to review, before a classifier was added. Decide them again."""
         names = [classifier.id for classifier in self.definition.classifiers]
         return [item for _, item in await self._coordinator.read(read_outdated, names, -1, limit)]
 
