@@ -165,6 +165,11 @@ class Coordinator:
         """The result of `query(store, *arguments)`, run where the store is."""
         return await query(self._store, *arguments)
 
+    async def keep(self, key: str, body: str) -> None:
+        """Save a caller's own text, which `Store.saved` gives back and a snapshot holds."""
+        async with self._books.transaction() as transaction:
+            transaction.save(key, body)
+
     async def events(self, after: int, limit: int, types: Sequence[str] | None, wait: float) -> tuple[bytes, int]:
         """A page of events as JSON, and the newest `seq` that was looked at. Waits up to `wait` seconds for one."""
         deadline = asyncio.get_running_loop().time() + wait

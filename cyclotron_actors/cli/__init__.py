@@ -7,13 +7,16 @@ from typing import Any
 import click
 
 from ..domain.memory import collect_rarely
+from .actors import actors
 from .catalog import export, import_items
+from .cluster import cluster
 from .compare import compare
 from .decide import decide
 from .demo import demo
 from .exits import exit_for
 from .init import init
 from .replay import replay
+from .review import review
 from .screen import screen
 from .serve import serve
 from .stores import restore, snapshot, status
@@ -41,7 +44,21 @@ def main() -> None:
     """
 
 
-for _command in (demo, init, replay, decide, screen, compare, status, trace, snapshot, restore):
+for _command in (
+    demo,
+    init,
+    replay,
+    decide,
+    review,
+    screen,
+    compare,
+    status,
+    trace,
+    snapshot,
+    restore,
+    cluster,
+    actors,
+):
     main.add_command(_command)
 for _command in (serve, import_items, export):
     main.add_command(_command)

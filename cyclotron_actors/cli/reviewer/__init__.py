@@ -1,0 +1,1 @@
+"""The terminal reviewer. Only `app` and `dialogs` need Textual."""
