@@ -34,6 +34,8 @@ def compare(first: Path, second: Path | None, out: Path | None, limit: int, shar
     from ..jobs import compare as job
 
     frozen, path = asyncio.run(job.prepare(first, second, out, limit))
+    if path.exists():
+        click.echo(plain(f"Resuming with the versions frozen in {path}; delete it to start anew."), err=True)
     if shared.dry_run:
         return _show_preflight(frozen, asyncio.run(frozen.estimate(shared.cache or path.parent)), shared.as_json)
     asked = [frozen.sides[side].definition for sides, _ in frozen.lacking() for side in sides]

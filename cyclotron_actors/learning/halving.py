@@ -44,6 +44,8 @@ class Scores(NamedTuple):
     incumbent: ArrayLike
     idea: ArrayLike
     truth: ArrayLike
+    propensities: ArrayLike = 1.0
+    """One, or one an item."""
 
 
 class Standing(Record):
@@ -110,7 +112,8 @@ class Halving:
             raise ValueError("give scores for exactly the ideas of the current round")
         for name, scored in scores.items():
             if np.size(scored.truth):
-                self._scores[name].append(scored)
+                chances = np.broadcast_to(scored.propensities, np.shape(scored.truth))
+                self._scores[name].append(scored._replace(propensities=chances))
             if current.confirming:
                 self._evidence[name] = self._weigh(name, scored, self._threshold)
             elif self._scores[name]:
@@ -146,15 +149,16 @@ class Halving:
         if not np.size(scores.truth):
             return self._start[name]
         idea = tempered(logits_of(np.asarray(scores.idea, dtype=float)), self._powers[name])
-        return self._start[name].extended(scores.incumbent, idea, scores.truth, 1.0, threshold)
+        floor = np.min(scores.propensities)
+        return self._start[name].extended(scores.incumbent, idea, scores.truth, scores.propensities, threshold, floor)
 
     def _weigh_all(self, name: str) -> Evidence:
         """Over all the selecting rounds so far. It ranks, and can prove nothing."""
-        incumbent, idea, truth = map(np.concatenate, zip(*self._scores[name], strict=True))
-        weights = np.array(self._start[name].class_weights or np.ones(idea.shape[1]))[truth]
+        incumbent, idea, truth, chances = map(np.concatenate, zip(*self._scores[name], strict=True))
+        weights = np.array(self._start[name].class_weights or np.ones(idea.shape[1]))[truth] / chances
         losses = np.array(tempered_brier(logits_of(idea), truth, POWERS[1:])) @ weights
         self._powers[name] = float(POWERS[1:][losses.argmin()])
-        return self._weigh(name, Scores(incumbent, idea, truth), np.inf)
+        return self._weigh(name, Scores(incumbent, idea, truth, chances), np.inf)
 
     def _standing(self, name: str) -> Standing:
         evidence, tested = self._evidence[name], self.round is None and name in self._alive
