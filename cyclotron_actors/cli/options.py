@@ -25,11 +25,12 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 runtime_option = click.option(
     "--runtime", type=click.Choice(["ray", "inline"]), default="ray", help="Ray actors, or all in this process."
 )
+address_option = click.option("--address", help="An existing Ray cluster.")
 store_option = click.option("--store", type=FOLDER, required=True, help="The cyclotron's folder.")
 _SHARED = [
     json_option,
     runtime_option,
-    click.option("--address", help="An existing Ray cluster."),
+    address_option,
     click.option("--cache", type=FOLDER, help="Share answers between workspaces through this folder."),
     click.option("--retry-failed", is_flag=True, help="Repeat attempts that failed and may have been billed."),
     click.option("--dry-run", is_flag=True, help="Print the requests and cost, and make no call."),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from ..actors.steward import FOLDER_VARIABLE, PART_BYTES
 from ..domain.budget import Account, Limits, Terms
 from ..domain.cluster import ClusterStatus, HostedStatus
 from ..domain.definition import CyclotronDefinition
-from ..domain.errors import CyclotronError, InvalidInput
+from ..domain.errors import CyclotronError, InvalidInput, Unavailable
 from ..domain.keys import known_secrets
 from ..domain.validation import validate
 from ..optimizer.transports import Transport
@@ -25,6 +26,7 @@ from ..runtime import RuntimeName, connect
 from ..runtime.base import Runtime, Spec
 from ..runtime.inline import InlineRuntime
 from ..runtime.parcels import carry, packed, parcel_at
+from ..runtime.ray_start import STARTED
 from ..runtime.registry import WORKSPACE, Hosting, Named, Registry, Settings
 from ..runtime.standing import standing_registry
 from ..store.database import storage_errors
@@ -56,7 +58,7 @@ class Cluster:
 
         @asynccontextmanager
         async def connected() -> AsyncIterator[Cluster]:
-            yield Cluster(await connect("ray", address or "auto"))
+            yield Cluster(await connect("ray", address or STARTED))
 
         return Opening(connected)
 
@@ -87,13 +89,13 @@ class Cluster:
         """Host a cyclotron, or change a hosted one. It keeps its labels and decisions, as a store does in `open`.
 
         Its store is on the node `home`, by default the head, in `directory`, by default `stores/<name>` in that
-        node's folder. The limits count its whole life; with none given, they stay as they are. `model` and
+        node's folder. The limits count its whole life; those not given stay as they are. `model` and
         `optimizer` objects are never saved, so after the registry restarts, host it again.
         """
         definition, provider, transport = with_objects(definition, model, optimizer)
         place = {"home": home, "directory": directory and os.fspath(directory), "background": background}
         wanted = validate(Hosting, {"name": name, "definition": definition} | place, "host")
-        return await (await self._registry()).host(wanted, _limits(limits) if limits else None, (provider, transport))
+        return await (await self._registry()).host(wanted, _limits(limits), (provider, transport))
 
     async def get(
         self,
@@ -137,7 +139,7 @@ class Cluster:
         async def hosted() -> tuple[Sequence[HostedStatus] | None, Account | None]:
             with suppress(TimeoutError, CyclotronError):
                 async with asyncio.timeout(deadline):
-                    return (await registry.statuses(), await registry.workspace()) if registry else ([], None)
+                    return (await registry.statuses(), await registry.account(None)) if registry else ([], None)
             return None, None
 
         registry = await self._find()
@@ -154,6 +156,18 @@ class Cluster:
     async def sleep(self, name: str) -> None:
         """Release its actors now. The next call wakes it."""
         await (await self._registry()).sleep(name)
+
+    async def account(self, name: str | None = None) -> Account:
+        """The standing limits and the spending of one cyclotron, or with no name of all that the cluster does."""
+        return await (await self._registry()).account(name)
+
+    async def wait_for(self, node: str, seconds: float = 60) -> None:
+        """Until the node of this name is up."""
+        deadline = time.monotonic() + seconds
+        while node not in await self._runtime.homes():
+            if time.monotonic() > deadline:
+                raise Unavailable(f"the node {node!r} has not joined the cluster in {seconds:g} s")
+            await asyncio.sleep(0.2)
 
     async def set_limits(self, name: str | None = None, **limits: Unpack[LimitOptions]) -> None:
         """Replace the standing limits of one cyclotron, or with no name of all that the cluster does."""

@@ -18,7 +18,7 @@ class Waking(Handle):
     """Every call to a coordinator can be sent again, so one that meets a closed coordinator goes to the next."""
 
     def __init__(self, registry: Registry, name: str, definition: CyclotronDefinition) -> None:
-        self._registry, self._name, self._shape = registry, name, _shape(definition)
+        self._registry, self._name, self._shape = registry, name, definition.shape
         self._address: Address | None = None
         self._failed: str | None = None
         self._waking = asyncio.Lock()
@@ -41,12 +41,7 @@ class Waking(Handle):
         async with self._waking:
             if not self._address:
                 address = await self._registry.wake(self._name, self._failed)
-                if _shape(address.definition) != self._shape:
+                if address.definition.shape != self._shape:
                     raise Conflict(f"{self._name!r} now has other fields, classifiers or labels; get it again")
                 self._address = address
             return self._address
-
-
-def _shape(definition: CyclotronDefinition) -> object:
-    """What a handle relies on when it prepares items and reviews."""
-    return definition.fields, [(classifier.id, classifier.labels) for classifier in definition.classifiers]

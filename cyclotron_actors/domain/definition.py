@@ -120,6 +120,11 @@ class CyclotronDefinition(Record):
         """Covers all that can change a decision, so not how fast the model is driven."""
         return hash_json(self.model_dump(exclude={"model": {*OPERATING_SETTINGS}}))
 
+    @property
+    def shape(self) -> object:
+        """What items and labels must fit. Definitions of one shape read the same data in the same way."""
+        return self.fields, [(classifier.id, classifier.labels) for classifier in self.classifiers]
+
     def classifier(self, name: str | None = None) -> ClassifierDefinition:
         """The classifier with this id. The id may be left out where there is only one."""
         ids = [classifier.id for classifier in self.classifiers]

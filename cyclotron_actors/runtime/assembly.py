@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import SecretStr
 
@@ -26,9 +26,11 @@ from ..optimizer.transports import Transport
 from ..providers.base import BlockingProvider, Provider
 from ..providers.local import LocalProvider
 from .base import Runtime, Selector, Spec, start_all
+from .wheel_group import Member, WheelGroup
 
 C = TypeVar("C", bound=Coordinator)
 MAX_MODEL_HOSTS = 4
+MAX_WHEEL_PROCESSES = 8
 STANDING = "hosted"
 """The instance name of a cluster's own registry, cache and ceiling."""
 _PROCESS = secrets.token_hex(8)
@@ -74,6 +76,10 @@ def name_of(directory: Path) -> str:
     return hash_json([str(directory), _PROCESS])[:10]
 
 
+def wheel_processes(definition: CyclotronDefinition) -> int:
+    return min(len(definition.classifiers), MAX_WHEEL_PROCESSES)
+
+
 def require_ceilings(provider: Provider, transport: Transport | None, *ceilings: Limits) -> None:
     limited = {name for limits in ceilings for name, most in limits if most is not None}
     if provider.capabilities.live and not limited & {"max_requests", "max_dollars"}:
@@ -100,11 +106,17 @@ async def place_cyclotron(commons: Commons, blueprint: Blueprint, kind: Callable
     own = runtime.find(f"coordinator/{name}", Coordinator, blueprint.node)
     async with AsyncExitStack() as stack:
         model_hosts, encoders = await place_models(commons, definition, provider, stack)
-        wheels = {}
-        for classifier in definition.classifiers:
-            arguments = (definition, classifier.id, provider.capabilities, own, runtime.run_task)
-            wheel = Spec(f"wheel/{name}/{classifier.id}", Wheel, arguments)
-            wheels[classifier.id] = await stack.enter_async_context(runtime.place(wheel))
+        wheels: dict[str, Any] = {}
+        for first in range(count := wheel_processes(definition)):
+            ids = [classifier.id for classifier in definition.classifiers[first::count]]
+            arguments = {each: (definition, each, provider.capabilities, own, runtime.run_task) for each in ids}
+            if len(ids) == 1:
+                wheel = Spec(f"wheel/{name}/{ids[0]}", Wheel, arguments[ids[0]])
+                wheels[ids[0]] = await stack.enter_async_context(runtime.place(wheel))
+            else:
+                shared = Spec(f"wheel/{name}/{ids[0]}+{len(ids) - 1}", WheelGroup, (arguments,))
+                group = await stack.enter_async_context(runtime.place(shared))
+                wheels |= {each: Member(group, each) for each in ids}
         optimizer = None
         if blueprint.transport:
             spec = Spec(f"optimizer/{name}", Optimizer, (blueprint.transport,), repeatable=False)

@@ -7,8 +7,8 @@ import logging
 import os
 import secrets
 import shutil
+import socket
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..domain.errors import InvalidInput, Unavailable
+from .local_nodes import LocalNode, new_scratch, only_address, running_nodes
 
 REAL_HOME = "CYCLOTRON_REAL_HOME"
 QUIET = {
@@ -26,6 +27,9 @@ QUIET = {
 }
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Otherwise Ray listens on the routable address, which it finds by opening a socket to a public one."""
+STARTED = "started"
+"""In place of an address: the Ray in use, else that of RAY_ADDRESS, else the one from `cyclotron cluster start`."""
+OBJECT_STORE_BYTES = 512 * 2**20
 
 _lock = threading.Lock()
 _address: str | None = None
@@ -37,9 +41,11 @@ def ensure_ray(address: str | None) -> None:
     global _address, _private
     with _lock:
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-            if address not in (None, "auto", _address, sys.modules["ray"].get_runtime_context().gcs_address):
+            if address not in (None, "auto", STARTED, _address, sys.modules["ray"].get_runtime_context().gcs_address):
                 raise InvalidInput(f"this process already uses another Ray; connect to {address} before anything else")
             return
+        if address == STARTED:
+            address = os.environ.get("RAY_ADDRESS") or only_address("head")
         started: Future[None] = Future()
         threading.Thread(target=_host, args=(address, started), name="cyclotron-ray", daemon=True).start()
         started.result()
@@ -59,19 +65,33 @@ def stop_ray() -> None:
 def _host(address: str | None, started: Future[None]) -> None:
     try:
         _join(address) if address else _start_local()
+    except InvalidInput as error:
+        started.set_exception(error)
     except BaseException as error:
         where = f"reach the Ray cluster at {address}; check the address and RAY_AUTH_TOKEN" if address else "start Ray"
         started.set_exception(Unavailable(f"could not {where} ({str(error).strip()[:300]})"))
-        return
-    started.set_result(None)
-    # Linux kills Ray's processes when the thread that started them ends, so this one never does.
-    threading.Event().wait()
+    else:
+        started.set_result(None)
+        # Linux kills Ray's processes when the thread that started them ends, so this one never does.
+        threading.Event().wait()
 
 
 def _join(address: str) -> None:
     os.environ |= QUIET
     if address.startswith(("127.", "localhost:", "[::1]")):
         use_loopback()
+    if known := running_nodes(address):
+        os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": known[0].token}
+    if "://" in address:
+        raise InvalidInput(
+            "Ray Client is not supported; run the driver on a node of the cluster, as `ray job submit` does"
+        )
+    if address != "auto":
+        # Ray would try a wrong address for minutes.
+        host, _, port = address.rpartition(":")
+        if not (host and port.isdecimal()):
+            raise InvalidInput(f'{address!r} is not the address of a Ray cluster; write HOST:PORT, or "auto"')
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
     import ray
 
     ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
@@ -82,8 +102,7 @@ def _start_local() -> None:
     use_loopback()
     import ray
 
-    # A socket's path may have 107 bytes, and Ray adds about 60 to this folder's.
-    folder = Path(tempfile.mkdtemp(prefix="cyclotron-", dir=None if len(tempfile.gettempdir()) < 24 else "/tmp"))
+    folder = new_scratch()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     atexit.register(stop_ray)
     with environment(private_home(folder) | {"PYTHONPATH": os.pathsep.join(os.path.abspath(p) for p in sys.path)}):
@@ -92,9 +111,20 @@ def _start_local() -> None:
             include_dashboard=False,
             log_to_driver=False,
             logging_level=logging.ERROR,
-            object_store_memory=512 * 2**20,
+            num_cpus=usable_cores(),
+            object_store_memory=OBJECT_STORE_BYTES,
             _temp_dir=str(folder),
         )
+    address = ray.get_runtime_context().gcs_address
+    LocalNode(kind="private", address=address, token=os.environ["RAY_AUTH_TOKEN"], scratch=str(folder)).leave_note()
+
+
+def usable_cores() -> int:
+    """Ray counts a container's quota, but not the cores that this process is confined to."""
+    from ray._private.utils import get_num_cpus
+
+    cores = int(get_num_cpus(override_docker_cpu_warning=True))
+    return max(1, min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores)
 
 
 def use_loopback() -> None:

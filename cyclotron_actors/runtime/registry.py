@@ -129,7 +129,7 @@ class Registry:
         return {"hosted": len(self._hosted), "awake": len(self._awake)}
 
     async def budget(self) -> Limits:
-        return budget_left([await self.workspace()])
+        return budget_left([await self.account(None)])
 
     async def cache(self) -> RequestCache:
         return self._commons.cache
@@ -145,17 +145,17 @@ class Registry:
         self._changed.set()
         return changed
 
-    async def host(self, wanted: Hosting, limits: Limits | None, objects: Objects = (None, None)) -> HostedStatus:
+    async def host(self, wanted: Hosting, limits: Limits, objects: Objects) -> HostedStatus:
         """A new cyclotron stays asleep. A store that exists is brought to the definition at once, or stays as it was.
 
-        Limits, home and directory that are None stay as they are.
+        Limits that are not set, and a home or directory of None, stay as they are.
         """
         name = wanted.name
         async with self._locks[name]:
             old, old_objects = self._hosted.get(name), self._objects.get(name, (None, None))
             new = await self._placed(wanted.model_copy(update={"has_objects": any(objects)}), old)
             standing, own = await self._commons.ceiling.accounts([WORKSPACE, new.account])
-            limits = own.limits if limits is None else limits
+            limits = own.limits.model_copy(update=limits.model_dump(exclude_unset=True))
             self._require_ceilings(new, objects, standing.limits, limits)
             await self._commons.ceiling.set_limits(new.account, limits)
             if new != old or any(objects):
@@ -238,7 +238,7 @@ class Registry:
             try:
                 definition = await steward.read(directory, Store.definition)
                 hosting = await self._placed(Hosting(name=name, definition=definition, home=home), None)
-                self._require_ceilings(hosting, (None, None), (await self.workspace()).limits, limits)
+                self._require_ceilings(hosting, (None, None), (await self.account(None)).limits, limits)
                 # The snapshot carries what was spent so far.
                 await self._commons.ceiling.reset(hosting.account)
                 await self._commons.ceiling.set_limits(hosting.account, limits)
@@ -258,8 +258,8 @@ class Registry:
                 self._require_ceilings(hosting, objects, limits, standing.limits if name else own.limits)
         await self._commons.ceiling.set_limits(affected[0].account if name else WORKSPACE, limits)
 
-    async def workspace(self) -> Account:
-        return (await self._commons.ceiling.accounts([WORKSPACE]))[0]
+    async def account(self, name: str | None) -> Account:
+        return (await self._commons.ceiling.accounts([(await self.hosting(name)).account if name else WORKSPACE]))[0]
 
     async def steward(self, home: str | None, name: str | None = None) -> Steward:
         """`name` is the cyclotron to speak of if the node is down."""
