@@ -256,6 +256,6 @@ class RequestCeiling:
 
 
 def _reached(account: str, limit: str, share: float) -> str:
-    whose = "" if account.startswith("grant:") else f" on {account.replace(':', ' ')}"
+    whose = "" if account.startswith(("grant:", "step:")) else f" on {account.replace(':', ' ')}"
     kept = "; what is left of it is kept for decisions" if share < 1 else ""
     return f"the ceiling of {limit}{whose} is reached{kept}"
