@@ -104,10 +104,13 @@ class Coordinator:
             await self.finish_refits()
         return review
 
-    async def undo_review(self, command_id: str, decision_id: str, classifier: str | None) -> tuple[str, ...]:
+    async def undo_review(
+        self, command_id: str, decision_id: str, classifier: str | None, wait: bool
+    ) -> tuple[str, ...]:
         self._go_live()
         classifiers = await self._reviewing.undo(command_id, decision_id, classifier)
-        await self.finish_refits()
+        if wait:
+            await self.finish_refits()
         return classifiers
 
     async def set_review_rate(

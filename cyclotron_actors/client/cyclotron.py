@@ -136,11 +136,14 @@ class Cyclotron(Records, Editions, Learning):
         return await self._coordinator.review(review, _by_classifier(expected_review_id, labels))
 
     async def undo_review(
-        self, decision_id: str, *, classifier: str | None = None, request_id: str | None = None
+        self, decision_id: str, *, classifier: str | None = None, request_id: str | None = None, wait: bool = True
     ) -> tuple[str, ...]:
-        """Retract the item's labels, or one classifier's, and open the decision again. Returns the classifiers."""
+        """Retract the item's labels, or one classifier's, and open the decision again. Returns the classifiers.
+
+        Without `wait`, it returns before the head has been fitted again.
+        """
         name = classifier and self.definition.classifier(classifier).id
-        return await self._coordinator.undo_review(request_id or uuid4().hex, decision_id, name)
+        return await self._coordinator.undo_review(request_id or uuid4().hex, decision_id, name, wait)
 
     async def set_review_rate(
         self, rate: float | None, *, set_by: str, expires_at: datetime | None = None, classifier: str | None = None

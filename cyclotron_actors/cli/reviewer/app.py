@@ -32,6 +32,24 @@ STAGES = {
     "questions": "questions: look for supporting questions",
     "classifier": "classifier: fit the head again",
 }
+KEYS = [
+    *((str(index + 1), f"label({index})", "") for index in range(KEYED_LABELS)),
+    ("slash", "find", ""),
+    ("e", "explain", "explain"),
+    ("enter,escape", "leave_text", "end the text, then give the label"),
+    ("s", "skip(False)", "skip"),
+    ("S", "skip(True)", ""),
+    ("u", "undo", "undo"),
+    ("space", "page", ""),
+    ("v", "view('version')", "version"),
+    ("i", "view('ideas')", "ideas"),
+    ("r", "view('request')", "request"),
+    ("o", "view('optimizer')", ""),
+    ("l", "learn", "learn"),
+    ("p", "retry", ""),
+    ("question_mark", "view('keys')", "keys"),
+    ("q", "app.quit", "quit"),
+]
 HELP = """\
 1-9  Give the label shown beside that key. It is saved at once.
 /    Find a label by name.
@@ -52,23 +70,9 @@ q    Quit. The same command carries on from here."""
 
 class Reviewing(Screen[None]):
     AUTO_FOCUS = "#item"
+    # With priority, a key takes effect before the next is read. Otherwise fast typing would reach the wrong widget.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("e", "explain", "explain"),
-        Binding("s", "skip(False)", "skip"),
-        Binding("S", "skip(True)", show=False),
-        Binding("u", "undo", "undo"),
-        Binding("v", "view('version')", "version"),
-        Binding("i", "view('ideas')", "ideas"),
-        Binding("r", "view('request')", "request"),
-        Binding("o", "view('optimizer')", show=False),
-        Binding("l", "learn", "learn"),
-        Binding("question_mark", "view('keys')", "keys"),
-        Binding("q", "app.quit", "quit"),
-        Binding("p", "retry", show=False),
-        Binding("slash", "find", show=False),
-        Binding("space", "page", show=False),
-        Binding("escape", "leave_text", show=False),
-        *(Binding(str(key + 1), f"label({key})", show=False) for key in range(KEYED_LABELS)),
+        Binding(key, action, words, show=bool(words), priority=True) for key, action, words in KEYS
     ]
 
     def __init__(self, desk: Desk, total: int) -> None:
@@ -90,7 +94,12 @@ class Reviewing(Screen[None]):
                         yield Static(id=name)
         yield Static(id="notice")
         yield Static(id="question")
-        yield Input(placeholder="e: explain why, before you give the label", max_length=MAX_TEXT_LENGTH, compact=True)
+        yield Input(
+            placeholder="e: explain why, before you give the label",
+            max_length=MAX_TEXT_LENGTH,
+            compact=True,
+            select_on_focus=False,
+        )
         yield Footer(compact=True)
 
     async def on_mount(self) -> None:
@@ -140,7 +149,7 @@ class Reviewing(Screen[None]):
             self.query_one("#rubric-box").border_title = f"Rubric, version {version.number}"
             parts = [self._cyclotron.definition.id, f"{desk.labels:,} labelled now"]
             if alignment.accuracy is not None:
-                parts.append(f"agreed with you on {alignment.accuracy:.0%} of {alignment.labels:,}")
+                parts.append(f"agreed with you on {alignment.accuracy:.0%} of the last {alignment.labels:,}")
             parts += [f"{desk.not_selected:,} needed no review"] * bool(desk.not_selected)
             self._put("top", safe(" · ".join(parts)))
 
@@ -163,7 +172,7 @@ class Reviewing(Screen[None]):
             parts.append(
                 safe(f"Cannot decide (p: try again): {str(trouble)[:300]}. Your labels are still saved.", "red")
             )
-        if desk.held:
+        if desk.held and (desk.outage or any(each.error for each in desk.held)):
             parts.append(Text(f"{len(desk.held):,} labelled items wait in the store for a decision.", "yellow"))
         if desk.acts:
             last = desk.acts[-1]
@@ -202,13 +211,15 @@ class Reviewing(Screen[None]):
     async def action_skip(self, whole_item: bool) -> None:
         await self._give(None, whole_item)
 
-    def action_find(self) -> None:
+    async def action_find(self) -> None:
+        card, classifier = self._desk.card, self._classifier
+
         async def chosen(label: str | None) -> None:
-            if label is not None:
+            if label is not None and (self._desk.card, self._classifier) == (card, classifier):
                 await self._give(label)
 
-        if self._desk.card:
-            self.app.push_screen(Menu("Label", {label: label for label in self._classifier.labels}), chosen)
+        if card:
+            await self.app.push_screen(Menu("Label", {label: label for label in classifier.labels}), chosen)
 
     async def action_undo(self) -> None:
         with self._reporting():
@@ -221,11 +232,14 @@ class Reviewing(Screen[None]):
     def action_explain(self) -> None:
         self.set_focus(self.query_one(Input))
 
-    def action_leave_text(self) -> None:
+    async def action_leave_text(self) -> None:
+        # The keys typed just before may still be in the field's queue.
+        self.query_one(Input).call_later((typed := asyncio.Event()).set)
+        await typed.wait()
         self.set_focus(self.query_one("#item"))
 
-    def on_input_submitted(self) -> None:
-        self.action_leave_text()
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "leave_text" or isinstance(self.focused, Input)
 
     def action_page(self) -> None:
         self.query_one("#item").scroll_page_down(animate=False)

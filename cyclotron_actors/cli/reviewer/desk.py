@@ -134,7 +134,7 @@ class Desk:
                 if name in card.held:
                     await self._hold(card, {other: given for other, given in card.held.items() if other != name})
                 elif card.decision:
-                    await self.cyclotron.undo_review(card.decision.decision_id, classifier=name)
+                    await self.cyclotron.undo_review(card.decision.decision_id, classifier=name, wait=False)
             if not card.todo:
                 self.queue.appendleft(card)
             card.todo[:0] = self.acts.pop().classifiers

@@ -57,14 +57,16 @@ def activity(event: Event, named: bool) -> Text | None:
     """A line for what learning has just done, if it is worth one."""
     match event.type:
         case "job_started" if event.kind == "round":
-            words = f"Looking for better {' and '.join(event.stages) or 'ideas'}"
+            words = f"Looking for ideas: {', '.join(event.stages)}" if event.stages else "Trying queued ideas"
         case "job_stopped":
             words = f"Learning {'paused' if event.paused else 'failed'}: {event.reason}"
         case "idea_judged" if event.verdict in ("advanced", "retired"):
             words = f"An idea {'went on trial' if event.verdict == 'advanced' else 'was retired'}. {event.reason}"
         case "promoted" | "dropped" | "restored" | "redefined":
             words = f"Version {event.version}: {event.summary}"
-        case "refit" | "review_rate" | "stage_finished":
+        case "stage_finished":
+            words = f"{event.stage.capitalize()}: {'no new idea' if event.status == 'nothing' else event.summary}"
+        case "refit" | "review_rate":
             words = event.summary
         case "model_changed":
             words = f"The model changed from {event.before} to {event.after}"
