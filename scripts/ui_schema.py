@@ -5,15 +5,11 @@ import json
 from pydantic import create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from cyclotron_actors.domain.definition import CyclotronDefinition
+from cyclotron_actors.domain.budget import Limits
 from cyclotron_actors.domain.ideas import Idea
 from cyclotron_actors.domain.ledger import Measurements
-from cyclotron_actors.domain.status import Status
-from cyclotron_actors.server.trace_details import Details
+from cyclotron_actors.server.schema import RECORDS
 from cyclotron_actors.server.trace_export import Recording
-from cyclotron_actors.server.trace_outline import Outline
-
-RECORDS = (Status, CyclotronDefinition, Idea, Measurements, Outline, Details, Recording)
 
 
 class AsSent(GenerateJsonSchema):
@@ -32,5 +28,6 @@ class AsSent(GenerateJsonSchema):
         return found
 
 
-records = create_model("Records", **{record.__name__: record for record in RECORDS})
+read = (*RECORDS, Idea, Limits, Measurements, Recording)
+records = create_model("Records", **{record.__name__: record for record in read})
 print(json.dumps(records.model_json_schema(mode="serialization", schema_generator=AsSent)))

@@ -25,11 +25,12 @@ _SAME_ITEM = """
     CROSS JOIN labels l INDEXED BY labels_by_position ON l.position = o.position AND l.classifier = ?4
     WHERE d.position = CAST(json_extract(e.body, '{path}') AS INTEGER) - 1"""
 _LABELS = f"""
-    SELECT json_array(e.seq, e.position, l.position + 1, l.label, l.propensity, coalesce(l.explanation, '') != '') AS body
+    SELECT json_array(e.seq, e.position, l.position + 1, l.label, l.propensity, l.explanation > '' IS 1) AS body
     FROM events e CROSS JOIN labels l INDEXED BY labels_by_position
     ON l.classifier = ?4 AND l.review_id = json_extract(e.body, '$.review.review_id') AND l.position = CASE
         WHEN json_array_length(e.body, '$.review.corrects') THEN (
-            {_SAME_ITEM.format(path="$.review.decision_id")} AND l.review_id = json_extract(e.body, '$.review.review_id'))
+            {_SAME_ITEM.format(path="$.review.decision_id")}
+            AND l.review_id = json_extract(e.body, '$.review.review_id'))
         ELSE CAST(json_extract(e.body, '$.review.decision_id') AS INTEGER) - 1 END
     WHERE e.seq > ?1 AND e.seq <= ?2 AND e.type = 'review' AND l.position + 1 >= ?3 ORDER BY e.seq"""
 _UNDONE = f"""

@@ -5,6 +5,7 @@ import "./common/controls.css";
 import "./common/display.css";
 import "./components/components.css";
 import { RecordingPage } from "./trace/RecordingPage";
+import { App } from "./workspace/App";
 
 // The server is usually on this machine, and a file needs none, so what the browser thinks of the network is ignored.
 const options = { networkMode: "always", retry: false } as const;
@@ -12,6 +13,6 @@ const client = new QueryClient({ defaultOptions: { queries: options, mutations: 
 
 createRoot(document.getElementById("root") as HTMLElement).render(
   <QueryClientProvider client={client}>
-    <RecordingPage />
+    {document.getElementById("recording") ? <RecordingPage /> : <App />}
   </QueryClientProvider>,
 );

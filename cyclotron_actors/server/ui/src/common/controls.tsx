@@ -3,6 +3,7 @@ import * as RadixTabs from "@radix-ui/react-tabs";
 import type { UseQueryResult } from "@tanstack/react-query";
 import { type LucideIcon, X } from "lucide-react";
 import { type ComponentProps, type ReactNode, useId } from "react";
+import { sentence } from "../components/format";
 
 export function IconButton({
   icon: Icon,
@@ -20,26 +21,30 @@ export function Action(props: ComponentProps<"button">) {
   return <button type="button" {...props} />;
 }
 
+/** A value, or a value and its text. */
+export type Option = string | readonly [string, string];
+
+export const Options = ({ options }: { options: readonly Option[] }) =>
+  options.map((option) => {
+    const [value, text] = typeof option === "string" ? [option, option] : option;
+    return (
+      <option key={value} value={value}>
+        {text}
+      </option>
+    );
+  });
+
 interface SelectProps {
   label: string;
   value: string;
-  /** Values, or pairs of a value and its text. */
-  options: readonly (string | readonly [string, string])[];
+  options: readonly Option[];
   onChange(value: string): void;
-  id?: string;
 }
 
-export function Select({ label, options, onChange, ...rest }: SelectProps) {
+export function Select({ label, value, options, onChange }: SelectProps) {
   return (
-    <select aria-label={label} onChange={(event) => onChange(event.target.value)} {...rest}>
-      {options.map((option) => {
-        const [value, text] = typeof option === "string" ? [option, option] : option;
-        return (
-          <option key={value} value={value}>
-            {text}
-          </option>
-        );
-      })}
+    <select aria-label={label} value={value} onChange={(event) => onChange(event.target.value)}>
+      <Options options={options} />
     </select>
   );
 }
@@ -92,10 +97,10 @@ export function Drawer({ title, onClose, children }: { title: string; onClose():
   );
 }
 
-export function Problem({ error, children }: { error: Error | null | undefined; children?: ReactNode }) {
+export function Problem({ error, children }: { error?: { message: string } | null; children?: ReactNode }) {
   return error ? (
     <p className="problem" role="alert">
-      {error.message} {children}
+      {sentence(error.message)} {children}
     </p>
   ) : null;
 }

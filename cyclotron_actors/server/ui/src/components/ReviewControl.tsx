@@ -1,5 +1,5 @@
 "use client";
-import { useEffect, useRef, useState } from "react";
+import { type RefObject, useEffect, useRef, useState } from "react";
 import type { Decision } from "../generated/records.js";
 import { own } from "./format.js";
 import { offered, type ReviewedClassifier, ReviewQuestion } from "./ReviewQuestion.js";
@@ -29,11 +29,32 @@ export interface ReviewControlProps {
 
 /** Asks for a label, and if the reviewer likes an explanation, for each classifier of one decision. */
 export function ReviewControl(props: ReviewControlProps) {
-  return <Form key={props.decision.decision_id} {...props} />;
+  const root = useRef<HTMLDivElement>(null);
+  return (
+    <div ref={root} className="cy-review" tabIndex={-1}>
+      <Form key={props.decision.decision_id} {...props} root={root} />
+    </div>
+  );
 }
 
-function Form({ classifiers, decision, disabled, onSkip, onUndo, pageShortcuts, ...props }: ReviewControlProps) {
-  const form = useRef<HTMLFormElement>(null);
+/** Starts afresh for each decision. `root` outlasts it, and keeps the focus from one to the next. */
+function Form({
+  classifiers,
+  decision,
+  disabled,
+  pageShortcuts,
+  root,
+  ...props
+}: ReviewControlProps & { root: RefObject<HTMLElement | null> }) {
+  const leave = () => root.current?.focus({ preventScroll: true });
+  const [onSkip, onUndo] = [props.onSkip, props.onUndo].map(
+    (action) =>
+      action &&
+      (() => {
+        leave();
+        action();
+      }),
+  );
   const [kept, keep] = useState(emptyDraft);
   const [current, setCurrent] = useState(0);
   const [searches, setSearches] = useState<string[]>([]);
@@ -46,7 +67,7 @@ function Form({ classifiers, decision, disabled, onSkip, onUndo, pageShortcuts, 
   };
   const complete = classifiers.every(({ id, labels }) => labels.includes(draft.labels[id]));
   const within = (index: number, selector: string) =>
-    form.current?.querySelectorAll(".cy-question")[index]?.querySelector<HTMLElement>(selector);
+    root.current?.querySelectorAll(".cy-question")[index]?.querySelector<HTMLElement>(selector);
 
   function move(index: number) {
     const next = Math.max(0, Math.min(index, classifiers.length - 1));
@@ -62,6 +83,11 @@ function Form({ classifiers, decision, disabled, onSkip, onUndo, pageShortcuts, 
     answered.current = index;
   }
 
+  function explain() {
+    within(answered.current ?? current, "textarea")?.focus();
+    setCurrent(current);
+  }
+
   function agree() {
     const said = classifiers.flatMap(({ id }) => (own(decision.results, id) ? [[id, decision.results[id].label]] : []));
     change({ labels: { ...Object.fromEntries(said), ...draft.labels } });
@@ -74,15 +100,16 @@ function Form({ classifiers, decision, disabled, onSkip, onUndo, pageShortcuts, 
       return text === undefined ? [] : [[id, text]];
     });
     const labels = classifiers.map(({ id }) => [id, draft.labels[id]]);
+    leave();
     props.onSubmit({ labels: Object.fromEntries(labels), explanations: Object.fromEntries(explained) });
   }
 
   function shortcut({ key, shiftKey, ctrlKey, metaKey, altKey }: KeyboardEvent, target: HTMLElement) {
     const classifier = classifiers[current];
     const labels = offered(classifier, own(decision.results, classifier.id), searches[current] ?? "");
-    const leave = () => form.current?.focus({ preventScroll: true });
+
     if (target.matches("textarea, select, input:not([type=radio]), [contenteditable]")) {
-      if (!form.current?.contains(target)) return undefined;
+      if (!root.current?.contains(target)) return undefined;
       if (key === "Escape") return leave;
       if (key !== "Enter" || shiftKey) return undefined;
       return () => {
@@ -97,7 +124,7 @@ function Form({ classifiers, decision, disabled, onSkip, onUndo, pageShortcuts, 
       {
         enter: submit,
         a: agree,
-        e: () => within(answered.current ?? current, "textarea")?.focus(),
+        e: explain,
         j: () => move(current + 1),
         k: () => move(current - 1),
         s: onSkip,
@@ -111,7 +138,7 @@ function Form({ classifiers, decision, disabled, onSkip, onUndo, pageShortcuts, 
   useEffect(() => {
     const listen = (event: KeyboardEvent) => {
       const target = event.target as HTMLElement;
-      const mine = form.current?.contains(target) || (pageShortcuts && !target.closest("[role=dialog], dialog"));
+      const mine = root.current?.contains(target) || (pageShortcuts && !target.closest("[role=dialog], dialog"));
       const action = mine && !disabled && !event.isComposing && shortcut(event, target);
       if (!action) return;
       event.preventDefault();
@@ -130,10 +157,7 @@ function Form({ classifiers, decision, disabled, onSkip, onUndo, pageShortcuts, 
     );
   return (
     <form
-      ref={form}
-      className="cy-review"
       aria-label="Review"
-      tabIndex={-1}
       onSubmit={(event) => {
         event.preventDefault();
         submit();

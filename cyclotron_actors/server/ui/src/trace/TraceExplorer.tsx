@@ -36,6 +36,8 @@ interface Props {
   onClassifier(classifier: string): void;
   /** The cycle whose decision is inspected at first. */
   cycle?: number;
+  /** Or the `seq` of an event of learning. */
+  event?: number;
 }
 
 /** One explorer for a live run and for an exported file. Invalidate ["outline", source.id] to read new events. */
@@ -53,6 +55,7 @@ export function TraceExplorer(props: Props) {
       return renumbered ? new Trace(await source.outline(classifier, 0)) : new Trace(outline, known);
     },
     structuralSharing: false,
+    gcTime: 0,
   });
   // Kept here, so that a change of classifier stays at the same moment. Without one, the cursor follows the run.
   const [held, hold] = useState<number>();
@@ -72,7 +75,7 @@ function Explorer({
 }: Props & { trace: Trace; held?: number; hold(cursor?: number): void }) {
   const [chosen, select] = useState<Moment | undefined>(() => {
     const key = trace.decisionKeys[trace.decisionAt(props.cycle ?? 0)];
-    return key ? momentOf(key) : undefined;
+    return key ? momentOf(key) : trace.marks.find(({ seq }) => seq === props.event);
   });
   const [filter, setFilter] = useState(UNFILTERED);
   const [window, setWindow] = useState(WINDOW);
