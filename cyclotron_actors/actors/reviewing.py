@@ -76,15 +76,18 @@ class Reviewing:
         async with books.transaction() as transaction:
             if result := await done_before(books, command_id, content):
                 return tuple(result.split())
-            decision, _, labels = await self._find(decision_id)
+            decision, history, labels = await self._find(decision_id)
             labels = [label for label in labels if classifier in (None, label.classifier)]
             if not (names := tuple({label.classifier: None for label in labels})):
                 raise InvalidInput(f"decision {decision_id!r} has no review to undo")
             transaction.log(ReviewUndone(decision_id=decision_id, classifiers=names))
             retired = [self._retire(transaction, label) for label in labels]
             if decision.event["decision"]["review"]["selected"]:
-                before = (decision.awaiting or "").split()
-                transaction.set_awaiting(decision.position, before, list(dict.fromkeys([*before, *names])))
+                # A decision from before a classifier was added cannot take all of the item's labels again.
+                whole = decision.event["decision"]["results"].keys() >= books.reviews.keys()
+                reopened = decision if whole else history[-1]
+                before = (reopened.awaiting or "").split()
+                transaction.set_awaiting(reopened.position, before, list(dict.fromkeys([*before, *names])))
             mark_done(transaction, command_id, content, " ".join(names))
             await self._wheels.apply(transaction, await self._retractions(retired))
         return names

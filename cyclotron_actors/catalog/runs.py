@@ -56,7 +56,7 @@ def save(db: Connection, run: Run) -> str:
     return run.id
 
 
-def update(db: Connection, name: str, **changes: Any) -> str:
+def update(db: Connection, name: str, /, **changes: Any) -> str:
     return save(db, run(db, name).model_copy(update=changes))
 
 

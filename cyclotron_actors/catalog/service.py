@@ -6,6 +6,7 @@ Every command carries an id, and sending it again changes nothing more.
 from __future__ import annotations
 
 import asyncio
+import shutil
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
@@ -25,6 +26,7 @@ from . import definitions, exports, lists, replays, runs
 from .consent import Consent
 from .database import Catalog, Command
 from .hosting import Hosting
+from .importing import known_as
 from .queue import Feeder, Next
 from .runs import Authority, Run, RunKind
 from .tasks import Tasks
@@ -75,8 +77,14 @@ class Service:
         """The run is listed only once its store exists."""
         async with self.turn(f"command:{command.id}"):
             if not await self.catalog.result_of(command):
-                fields = await prepare(self.hosting.directory(command.name))
-                run = validate(Run, fields | {"id": command.name, "at": time.time()}, "run")
+                (directory := self.hosting.directory(command.name)).mkdir(mode=0o700, parents=True, exist_ok=True)
+                try:
+                    run = validate(Run, await prepare(directory) | {"id": command.name, "at": time.time()}, "run")
+                    if run.kind != "recorded":
+                        self.consent.check(run.definition, run.authority)
+                except Exception:
+                    shutil.rmtree(directory)
+                    raise
                 if run.kind != "recorded":
                     await self.hosting.handle(run)
                 await self.catalog.once(command, runs.save, run)
@@ -110,7 +118,6 @@ class Service:
                 raise InvalidInput("a replay needs either a source run, or an item list and a cyclotron")
             origin = await self.run(source) if source else None
             pinned: Any = await self.catalog.read(definitions.cyclotron, cyclotron, revision) if cyclotron else origin
-            self.consent.check(pinned.definition, authority)
             frozen = await self._freeze(items, pinned.definition) if items else None
             async with AsyncExitStack() as stack:
                 if frozen:
@@ -127,9 +134,12 @@ class Service:
         return await self._create(command, prepare)
 
     async def import_snapshot(self, command: Command, name: str, archive: Callable[[], Path]) -> Run:
+        """`archive` is asked only if the command is new, since an upload is not kept for long."""
+
         async def prepare(directory: Path) -> dict[str, Any]:
             if not (directory / STORE_FILE).exists():
-                await asyncio.to_thread(restore_snapshot, archive(), directory)
+                with known_as(path := archive(), "the upload"):
+                    await asyncio.to_thread(restore_snapshot, path, directory)
             async with Store.inspect(directory) as store:
                 size, definition = (await store.checkpoint()).position, await store.definition()
             return {"name": name, "kind": "recorded", "definition": definition, "size": size}
@@ -182,6 +192,11 @@ class Service:
             cyclotron = await self.hosting.handle(run := await self.run(name, "live"))
             feeder = self._feeders.setdefault(name, Feeder(self.catalog, self.tasks, run))
         return await feeder.next(cyclotron, count, retry_failed)
+
+    async def undo(self, command: Command, name: str, decision: str, classifier: str | None) -> None:
+        await (await self.live(name)).undo_review(decision, classifier=classifier, request_id=command.id)
+        # The item may be older than a classifier, and so need deciding again.
+        self._feeders.pop(name, None)
 
     async def play(self, command: Command, name: str, steps: int | None, retry_failed: bool) -> Run:
         """Waits for `steps` more items, or with None starts playing to the end and returns."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import tempfile
 from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
@@ -52,6 +53,14 @@ def create_app(service: Service, token: str, hosts: Collection[str] = ()) -> ASG
     class Router(GraphQLRouter[Context, None]):
         def encode_json(self, data: object) -> str:
             return orjson.dumps(data).decode()
+
+        def decode_json(self, data: str | bytes) -> object:
+            """Refuses what could not be stored: half a character, a number past 64 bits, or endless nesting."""
+            try:
+                orjson.dumps(decoded := json.loads(data))
+            except (orjson.JSONEncodeError, RecursionError) as error:
+                raise json.JSONDecodeError(str(error), "", 0) from None
+            return decoded
 
         async def on_ws_connect(self, context: Context) -> None:
             if not is_token((context.connection_params or {}).get("token"), token):

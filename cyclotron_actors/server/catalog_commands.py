@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import tempfile
 import tomllib
-from collections.abc import AsyncIterator
+from pathlib import Path
 from sqlite3 import Connection
 
 import orjson
@@ -81,11 +82,13 @@ class CatalogCommands:
     ) -> Import:
         if (upload is None) == (items is None):
             raise InvalidInput("give either `upload` or `items`")
-        uploads = info.context.uploads
-        file = upload or await uploads.save("items.jsonl", _lines(items or []))
 
         def change(db: Connection) -> lists.Import:
-            return import_file(db, item_list, uploads.find(file), name_of(file), cyclotron, arxiv)
+            if upload is not None:
+                return import_file(db, item_list, info.context.uploads.find(upload), name_of(upload), cyclotron, arxiv)
+            with tempfile.TemporaryDirectory(dir=info.context.service.directory) as scratch:
+                (path := Path(scratch, "items.jsonl")).write_bytes(b"\n".join(map(orjson.dumps, items or ())))
+                return import_file(db, item_list, path, "items", cyclotron, arxiv)
 
         return Import(**await info.context.service.catalog.once(command_of(info), change))
 
@@ -121,8 +124,3 @@ class CatalogCommands:
         catalog = info.context.service.catalog
         await catalog.once(command_of(info), lists.set_label, item_list, item, given, expected_label_id)
         return await item_history(info, item_list, item)
-
-
-async def _lines(rows: list[JSON]) -> AsyncIterator[bytes]:
-    for row in rows:
-        yield orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)

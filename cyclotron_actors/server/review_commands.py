@@ -117,7 +117,7 @@ class ReviewCommands:
         self, info: Info, request_id: str, run: str, decision: str, classifier: str | None = None
     ) -> Card:
         service = info.context.service
-        await (await service.live(run)).undo_review(decision, classifier=classifier, request_id=command_of(info).id)
+        await service.undo(command_of(info), run, decision, classifier)
         return await Run.of(await service.run(run)).read_card(info, decision)
 
     @strawberry.mutation(description="Set the share of confident decisions that is reviewed. Null ends the override.")

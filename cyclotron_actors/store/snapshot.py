@@ -64,6 +64,8 @@ def restore_snapshot(archive: Path, directory: Path) -> None:
             copy.touch(mode=0o600)
             try:
                 with zipfile.ZipFile(archive) as zipped, zipped.open(STORE_FILE) as source, copy.open("wb") as target:
+                    if (size := zipped.getinfo(STORE_FILE).file_size) > shutil.disk_usage(directory).free / 2:
+                        raise StorageError(f"{archive} unpacks to {size:,} bytes, over half of the free disk space")
                     shutil.copyfileobj(source, target)
             except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
                 raise StorageError(f"{archive} is damaged ({error}); use another snapshot") from None

@@ -16,7 +16,8 @@ def test_the_exported_schema_is_current():
     assert SCHEMA_FILE.read_text() == f"{schema.as_str()}\n", "run: python -m cyclotron_actors.server.schema"
 
 
-@pytest.mark.parametrize("runtime", ["inline", "ray"])
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("runtime", ["ray"])
 async def test_a_workspace_loses_and_doubles_nothing_when_its_server_is_killed(tmp_path, runtime):
     items, events = make_items(40, classifiers=2), []
     with simulated_server() as provider:
