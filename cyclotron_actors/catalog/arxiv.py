@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
@@ -61,6 +62,7 @@ def _flowed(value: object) -> object:
 
 def download(dataset: str, filename: str, revision: str, *, anonymous: bool) -> tuple[Path, str]:
     """The file in the hub's local cache, and a name for it that has the commit which `revision` resolved to."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download
 
     if not all(part.strip(".") for part in filename.replace("\\", "/").split("/")):

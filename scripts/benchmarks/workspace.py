@@ -70,7 +70,8 @@ async def measure(link, server, data, count):
 
     async def label(run):
         page = await ask(f'mutation {{ nextItems(run: "{run}") {{ cards {{ decision values awaiting }} }} }}')
-        given = f'decision: "{page["cards"][0]["decision"]["decision_id"]}", labels: [{{classifier: "urgent", label: "no"}}]'
+        decision = page["cards"][0]["decision"]["decision_id"]
+        given = f'decision: "{decision}", labels: [{{classifier: "urgent", label: "no"}}]'
         await ask(f'mutation {{ review(ONCE, run: "{run}", {given}) {{ review }} }}')
 
     def places(last):

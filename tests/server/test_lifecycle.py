@@ -17,14 +17,13 @@ def test_the_exported_schema_is_current():
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("runtime", ["ray"])
-async def test_a_workspace_loses_and_doubles_nothing_when_its_server_is_killed(tmp_path, runtime):
+async def test_a_workspace_loses_and_doubles_nothing_when_its_server_on_ray_is_killed(tmp_path):
     items, events = make_items(40, classifiers=2), []
     with simulated_server() as provider:
         definition = make_definition(1, provider.url)
         config, data = write_task(tmp_path, definition, items)
         billing = make_definition(2).classifier("billing").model_dump(mode="json")
-        options = (tmp_path / "workspace", config, "--runtime", runtime, "--confirm-live", "--max-requests", 500)
+        options = (tmp_path / "workspace", config, "--confirm-live", "--max-requests", 500)
         sent = []
 
         async def send(api, field, selection, **arguments):
