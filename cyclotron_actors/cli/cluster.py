@@ -148,6 +148,18 @@ def stop(address: str | None, name: str | None) -> None:
 
 
 @cluster.command()
+@address_option
+def keep(address: str | None) -> None:
+    """On a Ray cluster of your own: start the registry, and stay connected so that Ray reuses its processes."""
+    import threading
+
+    with connected(address) as handle, suppress(KeyboardInterrupt):
+        handle.account()
+        click.echo(f"The registry is up, with {len(handle.list()):,} cyclotrons.", err=True)
+        threading.Event().wait()
+
+
+@cluster.command()
 @click.argument("config", type=FILE)
 @address_option
 @click.option("--name", help="By default, the config's id.")

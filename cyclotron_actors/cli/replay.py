@@ -82,7 +82,7 @@ def replay(
         work = [(run.definition, run.rows, run.directory) for run in runs]
         return show_estimate(asyncio.run(estimate(work, shared.cache or out)), shared.as_json)
     variants = [variant.definition for variant in variants_of(definitions, plan["vary"])]
-    options = plan | shared.authorized(variants)
+    options: dict[str, Any] = {**plan, **shared.authorized(variants)}
     with progress_bars() as bars:
         report = asyncio.run(
             job.replay(definitions, data, out, parallel=parallel, homes=homes, on_progress=bars, **options)

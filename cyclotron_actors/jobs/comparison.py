@@ -51,7 +51,8 @@ class VariantReport(Record):
 
 
 def compare_variants(variants: Variants) -> list[VariantReport]:
-    reports, first = [], None
+    reports = []
+    first: dict[tuple[str, ...], dict[int, Figures]] | None = None
     for name, runs in variants.items():
         finished = {seed: pair for seed, pair in enumerate(runs) if pair[1].state == "done"}
         by_classifier: dict[tuple[str, ...], dict[int, Figures]] = {}

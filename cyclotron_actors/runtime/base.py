@@ -154,6 +154,9 @@ class Runtime(ABC):
     async def run_on(self, node: Selector | None, function: str) -> Any:
         """The result of calling `"module:function"` on that node."""
 
+    async def prestart(self) -> None:  # noqa: B027 - only processes are slow to start
+        """Have a few processes ready for the next actors."""
+
     async def homes(self) -> dict[str, Selector]:
         """The nodes that are up and can hold stores, by name."""
         return {

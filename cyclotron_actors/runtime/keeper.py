@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
 import secrets
@@ -12,25 +13,29 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import orjson
 import psutil
 
 from ..actors.steward import FOLDER_VARIABLE
-from ..domain.errors import InvalidInput, Unavailable
+from ..domain.errors import CyclotronError, InvalidInput, Unavailable
 from ..store.database import storage_errors
+from . import connect
 from .base import HOME_LABEL
 from .local_nodes import LocalNode, new_scratch, read_note, running_nodes
-from .ray_start import LOOPBACK, OBJECT_STORE_BYTES, QUIET, private_home, usable_cores
+from .ray_start import LOOPBACK, OBJECT_STORE_BYTES, PRELOADED, QUIET, SPARE_PROCESSES, private_home, usable_cores
+from .standing import standing_registry
 
 START_SECONDS = 120
 STOP_SECONDS = 15
-_HEAD_CONFIG = {
+_HEAD_CONFIG: dict[str, Any] = {
     # Notice a dead node in about 5 s, and not 20. A node that is only slow has 10 s for each check.
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 1000,
     # Every sleep leaves dead actors behind, and a status has to read them all.
     "maximum_gcs_destroyed_actor_cached_count": 500,
+    "preload_python_modules": PRELOADED,
 }
 
 
@@ -68,7 +73,8 @@ def start_node(
             while not (started := read_note(scratch)):
                 if keeper.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
-                    raise Unavailable(f"the node did not start: {log.read().strip()[-400:]}")
+                    last_line = log.read().strip().rpartition("\n")[2]
+                    raise Unavailable(f"the node did not start: {last_line[-400:]}")
                 time.sleep(0.05)
         finally:
             if not started:
@@ -97,6 +103,8 @@ def _keep(scratch: str, name: str, join: str | None, port: int, cores: int) -> N
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
+    room = {"num_workers_soft_limit": cores + SPARE_PROCESSES}
+    room |= {"worker_maximum_startup_concurrency": max(cores, SPARE_PROCESSES)}
     parameters = RayParams(
         node_ip_address="127.0.0.1",
         gcs_address=join,
@@ -106,20 +114,30 @@ def _keep(scratch: str, name: str, join: str | None, port: int, cores: int) -> N
         object_store_memory=OBJECT_STORE_BYTES,
         temp_dir=scratch,
         include_dashboard=False,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=True,
         min_worker_port=0,
         max_worker_port=0,
         dashboard_agent_listen_port=0,
-        _system_config=None if join else _HEAD_CONFIG,
+        _system_config=None if join else _HEAD_CONFIG | room,
     )
-    node = Node(parameters, head=not join)
+    node: Any = Node(parameters, head=not join)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    if not join:
+        # Ray ends the idle processes of a driver that has left, so the registry is started by one that stays.
+        asyncio.run(_start_registry(node.gcs_address))
     known = {"token": os.environ["RAY_AUTH_TOKEN"], "workspace": os.environ[FOLDER_VARIABLE], "scratch": scratch}
     LocalNode(kind="worker" if join else "head", address=node.gcs_address, name=name, **known).leave_note()
     while not {kind for kind, _ in node.dead_processes()} & {"raylet", "gcs_server"}:
         time.sleep(1)
 
 
+async def _start_registry(address: str) -> None:
+    await standing_registry(await connect("ray", address))
+
+
 if __name__ == "__main__":
-    _keep(*orjson.loads(sys.argv[1]))
+    try:
+        _keep(*orjson.loads(sys.argv[1]))
+    except CyclotronError as error:
+        sys.exit(str(error))

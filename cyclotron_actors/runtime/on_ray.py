@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import importlib
 import pickle
 import time
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import ray
@@ -13,10 +15,11 @@ from ray.exceptions import RayActorError, RayError, RayTaskError
 
 from ..domain.cluster import ActorStatus, NodeStatus
 from ..domain.errors import CyclotronError, InvalidInput, Unavailable
+from ..domain.memory import collect_rarely
 from . import ray_state
 from .base import NODE_ID, Handle, Lifetime, Runtime, Selector, Spec, call_by_name
 from .ray_metrics import publish
-from .ray_start import is_private, restore_home
+from .ray_start import PRELOADED, SPARE_PROCESSES, is_private, restore_home
 from .ray_state import NAMESPACE
 
 RECOVERY_SECONDS = 45
@@ -35,6 +38,7 @@ class Host:
 
     def __init__(self, name: str, recipe: bytes) -> None:
         restore_home()
+        collect_rarely()
         self._name, self._lifetime = name, Lifetime(lambda: _build(recipe))
         self._publishing: asyncio.Task[None] | None = None
 
@@ -64,6 +68,14 @@ _remote_call: Any = ray.remote(num_cpus=1, max_retries=5)(call_by_name)
 
 async def _run_task(function: str, *arguments: object) -> Any:
     return await _remote_call.remote(function, *arguments)
+
+
+def _warm_up() -> None:
+    """Ray gives a new actor the process of a task that has ended, if it has one."""
+    for module in PRELOADED:
+        importlib.import_module(module)
+    # Long enough for the other tasks to ask for processes of their own.
+    time.sleep(0.05)
 
 
 async def _while_up(reference: Any, node: Selector | None, name: str) -> Any:
@@ -145,6 +157,11 @@ class RayRuntime(Runtime):
     async def run_on(self, node: Selector | None, function: str) -> Any:
         task = _remote_call.options(num_cpus=0, label_selector=dict(node or {})).remote(function)
         return await _while_up(task, node, function)
+
+    async def prestart(self) -> None:
+        tasks = [_remote_call.options(num_cpus=0).remote(f"{__name__}:_warm_up") for _ in range(SPARE_PROCESSES)]
+        with suppress(RayError):
+            await asyncio.gather(*tasks)
 
     def _handle(self, name: str, spec: Spec[Any] | None, node: Selector | None) -> Handle:
         # An actor lives as long as its creator holds a handle, so one is kept until the actor is removed.

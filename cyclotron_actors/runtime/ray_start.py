@@ -30,6 +30,9 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 STARTED = "started"
 """In place of an address: the Ray in use, else that of RAY_ADDRESS, else the one from `cyclotron cluster start`."""
 OBJECT_STORE_BYTES = 512 * 2**20
+SPARE_PROCESSES = 3
+"""Enough to wake a cyclotron with two classifiers."""
+PRELOADED = [f"{__package__}.on_ray", f"{__package__}.assembly"]
 
 _lock = threading.Lock()
 _address: str | None = None

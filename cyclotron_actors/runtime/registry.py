@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -41,6 +41,7 @@ WORKSPACE = "workspace"
 """The account that everything is charged to."""
 AWAKE_BYTES = 500 * 2**20
 """By default, one cyclotron may be awake for this much of the cluster's memory."""
+SPARES_SECONDS = 3
 
 Objects = tuple[Provider | None, Transport | None]
 _log = logging.getLogger("cyclotron_actors")
@@ -103,6 +104,7 @@ class Registry:
         self._stewards: dict[str, Steward] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._changed = asyncio.Event()
+        self._waking = 0
 
     async def start(self) -> None:
         async with AsyncExitStack() as stack:
@@ -119,6 +121,7 @@ class Registry:
             await self._commons.start()
             self._stack = stack.pop_all()
         self._watch = asyncio.create_task(self._watch_idle())
+        self._spares = asyncio.create_task(runtime.prestart()) if self._standing else None
 
     async def close(self) -> None:
         self._watch.cancel()
@@ -329,7 +332,7 @@ class Registry:
             terms=Terms((WORKSPACE, hosting.account)),
             background=hosting.background,
         )
-        async with AsyncExitStack() as stack:
+        async with self._using_spares(), AsyncExitStack() as stack:
             coordinator = await stack.enter_async_context(
                 place_cyclotron(self._commons, blueprint, partial(Resident, has_store=hosting.has_store))
             )
@@ -339,6 +342,19 @@ class Registry:
             self._awake[name] = _Awake(Address(blueprint.name, found, definition), coordinator, stack.pop_all())
         self._changed.set()
         return self._awake[name].address
+
+    @asynccontextmanager
+    async def _using_spares(self) -> AsyncIterator[None]:
+        """Waits for spare processes that are starting, as starting more would slow both, and then replaces them."""
+        self._waking += 1
+        try:
+            if self._spares:
+                await asyncio.wait([self._spares], timeout=SPARES_SECONDS)
+            yield
+        finally:
+            self._waking -= 1
+            if not self._waking:
+                self._spares = asyncio.create_task(self._runtime.prestart())
 
     async def _sleep(self, name: str) -> None:
         if awake := self._awake.pop(name, None):

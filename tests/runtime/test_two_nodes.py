@@ -1,0 +1,16 @@
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.timeout(1500)
+def test_a_cluster_of_two_nodes():
+    """A process can use only one Ray, so these tests get their own. Its temporary folder hides all other clusters."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        tests = [sys.executable, "-m", "pytest", "-q", "--tb=short", Path(__file__).with_name("two_nodes.py")]
+        assert subprocess.run(tests, env=environment | {"TMPDIR": scratch}).returncode == 0
