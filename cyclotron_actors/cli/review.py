@@ -41,7 +41,8 @@ def review(config: Path, data: Path, store: Path, everything: bool, limit: int |
     definition = CyclotronDefinition.load(config)
     rows = Rows(data, definition, limit)
     if shared.dry_run:
-        return show_estimate(asyncio.run(estimate([(definition, rows, store)], shared.cache or store)), shared.as_json)
+        show_estimate(asyncio.run(estimate([(definition, rows, store)], shared.cache or store)), shared.as_json)
+        return
     options = shared.authorized([definition])
     if not sys.stdin.isatty():
         raise InvalidInput("review needs a terminal; for labels that you have in a file, use `cyclotron replay`")
@@ -50,7 +51,7 @@ def review(config: Path, data: Path, store: Path, everything: bool, limit: int |
     words = f"{labels:,} labels are saved in {store}. The same command carries on from here."
     waiting = f" {held:,} labelled items have no decision yet, and teach once they do." if held else ""
     click.echo(json.dumps({"labels": labels, "held": held}) if shared.as_json else plain(words + waiting))
-    return sys.exit(status)
+    sys.exit(status)
 
 
 async def _review(

@@ -30,7 +30,7 @@ async def run_comparison(
 ) -> ComparisonReport:
     """Under a workspace that the caller holds. After a `Paused` error, the same call pays only for the rest."""
     lineups, cases = [side.lineup(models) for side in frozen.sides], frozen.cases
-    answers = [[case.answers[side] for case in cases] for side in (0, 1)]
+    answers = [[case.answers[index] for case in cases] for index in (0, 1)]
     done, total = count(1), sum(len(rows) for _, rows in frozen.lacking())
 
     def tick() -> None:
@@ -39,10 +39,10 @@ async def run_comparison(
 
     async with Survey(commons, terms, f"compare/{frozen.fingerprint}", tick) as survey:
         for sides, rows in frozen.lacking():
-            found = await survey.answers([lineups[side] for side in sides], [cases[row].item for row in rows])
-            for side, column in zip(sides, found, strict=True):
+            found = await survey.answers([lineups[index] for index in sides], [cases[row].item for row in rows])
+            for index, column in zip(sides, found, strict=True):
                 for row, answer in zip(rows, column, strict=True):
-                    answers[side][row] = answer
+                    answers[index][row] = answer
         kept = [(case, a, b) for case, a, b in zip(cases, *answers, strict=True) if a and b]
         if not kept:
             raise RequestRejected("the provider rejected every item of the comparison")

@@ -96,7 +96,8 @@ class Contest:
     async def _predict(
         self, name: str, folds: Sequence[tuple[list[int], list[int]]]
     ) -> dict[int, tuple[list[float], int]]:
-        answers, said = self.answers[name], {}
+        answers = self.answers[name]
+        said: dict[int, tuple[list[float], int]] = {}
         for fitted_on, wanted in folds:
             if items := [item for item in wanted if item in answers]:
                 head = await self._fit(self.contexts[name], {i: answers[i] for i in fitted_on if i in answers})

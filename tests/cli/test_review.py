@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 from click.testing import CliRunner
-from textual.events import Key
+from textual.events import Key, Paste
 from textual.widgets import Input
 
 from cyclotron_actors import Cyclotron, Item
@@ -77,6 +77,11 @@ async def test_keys_that_arrive_in_one_burst_act_in_order(tmp_path):
         await until(lambda: not desk.held)
         given = [(labels["urgent"], why.get("urgent")) for _, labels, why in await saved(desk)]
         assert given == [("no", "s1q"), ("yes", None), ("no", "u")]
+        await pilot.press("e")
+        pilot.app.post_message(Paste("two\nlines"))
+        await pilot.press("enter", "1")
+        await until(lambda: not desk.held)
+        assert (await saved(desk))[-1][2] == {"urgent": "two lines"}
 
 
 async def test_every_view_opens_and_item_text_stays_text(tmp_path):

@@ -20,6 +20,7 @@ from ...domain.definition import ClassifierDefinition
 from ...domain.errors import CyclotronError
 from ...domain.limits import MAX_TEXT_LENGTH
 from ...store.store import Store
+from ..terminal import plain
 from . import pages
 from .desk import Card, Desk
 from .dialogs import Menu, Page
@@ -48,24 +49,30 @@ KEYS = [
     ("l", "learn", "learn"),
     ("p", "retry", ""),
     ("question_mark", "view('keys')", "keys"),
-    ("q", "app.quit", "quit"),
+    ("q,ctrl+c", "app.quit", "quit"),
 ]
 HELP = """\
 1-9  Give the label shown beside that key. It is saved at once.
 /    Find a label by name.
 e    Write why, before you give the label. Enter ends the text.
-s    Skip this question. S skips the rest of the item. Both come last next time.
+s    Skip this question, or with S the item. It comes last next time.
 u    Undo your last label or skip, and return to its item.
 
 Arrows, Space and Page Up scroll the item.
 
-v    The active version: how it is doing, its rubric, examples and questions.
+v    The active version: its status, rubric, examples and questions.
 i    The ideas, and what became of them.
 o    The latest exchange with the optimizer.
 r    The request behind this prediction, and what weighed most.
 l    Run a stage of learning now.
 p    Try the provider again now.
 q    Quit. The same command carries on from here."""
+
+
+class Explanation(Input):
+    def on_paste(self, event: events.Paste) -> None:
+        """The field itself would keep only the first line."""
+        event.text = plain(" ".join(event.text.split()))
 
 
 class Reviewing(Screen[None]):
@@ -94,7 +101,7 @@ class Reviewing(Screen[None]):
                         yield Static(id=name)
         yield Static(id="notice")
         yield Static(id="question")
-        yield Input(
+        yield Explanation(
             placeholder="e: explain why, before you give the label",
             max_length=MAX_TEXT_LENGTH,
             compact=True,
@@ -121,7 +128,7 @@ class Reviewing(Screen[None]):
         try:
             yield
         except CyclotronError as error:
-            self.notify(safe(error).plain, severity="error", markup=False, timeout=10)
+            self.notify(plain(error), severity="error", markup=False, timeout=10)
 
     def _put(self, name: str, text: Text) -> None:
         self.query_one(f"#{name}", Static).update(text)
@@ -268,9 +275,13 @@ class Reviewing(Screen[None]):
             with self._reporting():
                 result = await self._cyclotron.step(stage, classifier=classifier, resume=True)
                 ending = f"paused: {result.reason}" if result.reason else "is done"
-                self.notify(safe(f"The {stage} stage {ending}.").plain, markup=False)
+                self.notify(plain(f"The {stage} stage {ending}."), markup=False)
 
-        self.app.push_screen(Menu("Stage", STAGES), lambda stage: self.run_worker(run(stage)) if stage else None)
+        def chosen(stage: str | None) -> None:
+            if stage:
+                self.run_worker(run(stage))
+
+        self.app.push_screen(Menu("Stage", STAGES), chosen)
 
 
 class Reviewer(App[None]):

@@ -45,7 +45,12 @@ def values_page(values: Values, first: Iterable[str] = ()) -> Text:
 
 
 def prediction(result: Result) -> str:
-    return result.label if result.confidence is None else f"{result.label}, {result.confidence:.0%} sure"
+    if result.confidence is None:
+        return result.label
+    # A head that aims at F1 gives a rare label well below even odds, and "10% sure" would look like a fault.
+    if result.confidence < max((result.probabilities or {}).values(), default=0):
+        return f"{result.label}, so as not to miss one ({result.confidence:.0%} likely)"
+    return f"{result.label}, {result.confidence:.0%} sure"
 
 
 def rubric_page(rubric: str, criteria: Mapping[str, str]) -> Text:
@@ -73,7 +78,7 @@ def activity(event: Event, named: bool) -> Text | None:
         case _:
             return None
     who = f"{event.classifier}: " if named and event.classifier else ""
-    return safe(f"• {who}{words}", "bold green" if event.type == "promoted" else "")
+    return safe(f"• {who}{words[:1].upper()}{words[1:]}", "bold green" if event.type == "promoted" else "")
 
 
 async def version_page(cyclotron: Cyclotron, classifier: str) -> Text:
@@ -90,8 +95,8 @@ async def version_page(cyclotron: Cyclotron, classifier: str) -> Text:
 
 
 async def ideas_page(cyclotron: Cyclotron, classifier: str) -> Text:
-    entries = (await cyclotron.ideas(classifier)).ideas[::-1]
-    entries = sorted(entries, key=lambda entry: entry.verdict not in ("advanced", "promoted"))[:SHOWN_IDEAS]
+    newest = reversed((await cyclotron.ideas(classifier)).ideas)
+    entries = sorted(newest, key=lambda entry: entry.verdict not in ("advanced", "promoted"))[:SHOWN_IDEAS]
     return sections(
         (
             f"{entry.verdict.replace('_', ' ').replace('advanced', 'on trial')} ({entry.idea.operator})",
