@@ -68,6 +68,9 @@ async def test_one_run_is_compared_as_it_began_with_what_serves_now(tmp_path):
     result = (await compare(await run(tmp_path / "run", definition), **INLINE)).classifiers["urgent"]
     assert result.first.final == result.first.raw == result.second.raw
     assert (result.better, result.first.refits) == ("second", 0)
+    async with Cyclotron.open(tmp_path / "run", definition, background=False, **INLINE) as cyclotron:
+        served = await cyclotron.decide_many({"id": "new", "values": each.values} for each in result.disagreements)
+    assert [(d.label, d.confidence) for d in served] == [(e.said[1], e.confidence[1]) for e in result.disagreements]
 
 
 async def test_the_order_of_labels_does_not_matter(tmp_path):

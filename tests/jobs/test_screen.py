@@ -53,6 +53,12 @@ async def test_a_supporting_question_wins_through_its_head(tmp_path):
     assert (report.winner, report.requests) == ("outage", len(ITEMS))
 
 
+async def test_ray_gives_the_same_ranking_as_inline(tmp_path):
+    arguments = make_definition(**VAGUE), ITEMS[:100], [GOOD, *IDLE[:2]]
+    on_ray, inline = await screen(*arguments, tmp_path / "ray"), await screen(*arguments, tmp_path / "in", **INLINE)
+    assert (on_ray.winner, on_ray.ideas) == ("good", inline.ideas)
+
+
 async def test_many_questions_gain_nothing_on_random_labels_even_if_items_repeat(tmp_path):
     coin = random.Random(0)
     items = [item.model_copy(update={"labels": {"urgent": coin.choice(["yes", "no"])}}) for item in ITEMS[:120]]

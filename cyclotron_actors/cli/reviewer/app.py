@@ -49,7 +49,8 @@ KEYS = [
     ("l", "learn", "learn"),
     ("p", "retry", ""),
     ("question_mark", "view('keys')", "keys"),
-    ("q,ctrl+c", "app.quit", "quit"),
+    ("q", "app.quit", "quit"),
+    ("ctrl+c", "app.quit", ""),
 ]
 HELP = """\
 1-9  Give the label shown beside that key. It is saved at once.
@@ -165,13 +166,14 @@ class Reviewing(Screen[None]):
         result, labels = card.decision.results[classifier.id] if card.decision else None, classifier.labels
         many, chances = len(labels) > KEYED_LABELS, (result.probabilities or {result.label: 1}) if result else {}
         self._keyed = sorted(chances, key=lambda label: -chances[label])[:KEYED_LABELS] if many else list(labels)
-        keys = [*enumerate(self._keyed, 1), *[("/", "find a label")] * many]
-        choices = Text("  ").join(Text.assemble((f" {key} ", "bold reverse"), " ", safe(words)) for key, words in keys)
+        keys = [*enumerate(self._keyed, 1), *[("/", "find")] * many]
+        # Without a space between them, a key and its label stay on one line.
+        choices = Text("   ").join(Text.assemble((f"[{key}]", "bold cyan"), safe(words)) for key, words in keys)
         if result:
             said = safe(f"Predicted: {pages.prediction(result)}", "yellow")
         else:
             said = Text("No prediction" if card.error or self._desk.outage else "Predicting…", "dim")
-        return lines([safe(classifier.question, "bold"), Text.assemble(choices, "     ", said)])
+        return lines([safe(classifier.question, "bold"), choices, said])
 
     def _notice(self, card: Card | None) -> Text:
         desk, parts = self._desk, []
