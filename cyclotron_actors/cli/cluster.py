@@ -76,6 +76,7 @@ def cluster() -> None:
 @click.option("--name", default="head", help="The node's name. Give a folder the same one every time.")
 @click.option("--join", metavar="ADDRESS", help="Add a node to a cluster that was started on this machine.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
+@click.option("--metrics-port", type=click.IntRange(0, 65535), default=0, help="For Prometheus; needs `metrics`.")
 @click.option("--cores", type=click.IntRange(min=1), help="By default, all.")
 @click.option(
     "--idle-seconds", type=click.FloatRange(min=0, min_open=True), help="Until a cyclotron sleeps. 300 at first."
@@ -88,6 +89,7 @@ def start(
     name: str,
     join: str | None,
     port: int,
+    metrics_port: int,
     cores: int | None,
     idle_seconds: float | None,
     max_awake: int | None,
@@ -100,7 +102,7 @@ def start(
     """
     from ..runtime.keeper import start_node, stop_node
 
-    node = start_node(workspace, name, join=join, port=port, cores=cores)
+    node = start_node(workspace, name, join=join, port=port, metrics_port=metrics_port, cores=cores)
     try:
         with connected(node.address) as handle:
             handle.wait_for(name)

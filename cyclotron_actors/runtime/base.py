@@ -166,6 +166,8 @@ class Runtime(ABC):
     async def home(self, name: str) -> Selector:
         if name not in (homes := await self.homes()):
             raise InvalidInput(f"no node named {name!r} is up; {suggest(name, list(homes))}")
+        if sum(node.alive and node.name == name for node in await self.nodes()) > 1:
+            raise Unavailable(f"several nodes are named {name!r}; give each its own {HOME_LABEL} label")
         return homes[name]
 
     @abstractmethod

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ import orjson
 import psutil
 
 from ..actors.steward import FOLDER_VARIABLE
-from ..domain.errors import CyclotronError, InvalidInput, Unavailable
+from ..domain.errors import CyclotronError, InvalidInput, MissingExtra, Unavailable
 from ..store.database import storage_errors
 from . import connect
 from .base import HOME_LABEL
@@ -40,11 +41,19 @@ _HEAD_CONFIG: dict[str, Any] = {
 
 
 def start_node(
-    workspace: Path, name: str, *, join: str | None = None, port: int = 0, cores: int | None = None
+    workspace: Path,
+    name: str,
+    *,
+    join: str | None = None,
+    port: int = 0,
+    metrics_port: int = 0,
+    cores: int | None = None,
 ) -> LocalNode:
     """A head, or with `join` a worker of that local cluster. It has this process's environment and directory."""
     if not re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", name, re.ASCII):
         raise InvalidInput("a node's name has up to 63 letters and digits, and may have '_', '-' or '.' between them")
+    if metrics_port and not find_spec("prometheus_client"):
+        raise MissingExtra.named("metrics", "a metrics port")
     workspace, peers = workspace.resolve(), running_nodes(join) if join else []
     if join and not any(peer.kind == "head" for peer in peers):
         raise InvalidInput(f"no cluster from `cyclotron cluster start` is running at {join}; check the address")
@@ -58,7 +67,7 @@ def start_node(
     scratch = new_scratch()
     token = peers[0].token if peers else os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
     own = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token, FOLDER_VARIABLE: str(workspace)}
-    arguments = [str(scratch), name, peers[0].address if peers else None, port, cores or usable_cores()]
+    arguments = [str(scratch), name, peers[0].address if peers else None, port, metrics_port, cores or usable_cores()]
     with (scratch / "keeper.log").open("w+") as log:
         keeper = subprocess.Popen(
             [sys.executable, "-m", f"{__package__}.keeper", orjson.dumps(arguments)],
@@ -98,7 +107,7 @@ def stop_node(node: LocalNode) -> None:
     shutil.rmtree(node.scratch, ignore_errors=True)
 
 
-def _keep(scratch: str, name: str, join: str | None, port: int, cores: int) -> None:
+def _keep(scratch: str, name: str, join: str | None, port: int, metrics_port: int, cores: int) -> None:
     # `ray start` cannot join a cluster on loopback, and `ray stop` would end every Ray on the machine.
     from ray._private.node import Node
     from ray._private.parameter import RayParams
@@ -109,6 +118,7 @@ def _keep(scratch: str, name: str, join: str | None, port: int, cores: int) -> N
         node_ip_address="127.0.0.1",
         gcs_address=join,
         gcs_server_port=port,
+        metrics_export_port=metrics_port,
         num_cpus=cores,
         labels={HOME_LABEL: name},
         object_store_memory=OBJECT_STORE_BYTES,

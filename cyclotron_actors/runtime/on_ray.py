@@ -25,6 +25,8 @@ from .ray_state import NAMESPACE
 RECOVERY_SECONDS = 45
 """With its default settings, Ray takes about 20 s to notice that a node has died."""
 CHECK_SECONDS = 1
+CLOSE_SECONDS = 120
+"""After this a stuck actor is killed, which loses nothing that it had acknowledged."""
 
 
 class _Raised(NamedTuple):
@@ -172,6 +174,7 @@ class RayRuntime(Runtime):
         if actor := await ray_state.named(name):
             try:
                 await ray_state.require_node(held._node, name)
-                await _RayHandle(name, None, held._node).close()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(_RayHandle(name, None, held._node).close(), CLOSE_SECONDS)
             finally:
                 await ray_state.ask_head(lambda: ray.kill(actor))

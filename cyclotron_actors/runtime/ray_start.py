@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from ..domain.errors import InvalidInput, Unavailable
 from .local_nodes import LocalNode, new_scratch, only_address, running_nodes
@@ -95,9 +96,7 @@ def _join(address: str) -> None:
         if not (host and port.isdecimal()):
             raise InvalidInput(f'{address!r} is not the address of a Ray cluster; write HOST:PORT, or "auto"')
         socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-    import ray
-
-    ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    _init(address=address)
 
 
 def _start_local() -> None:
@@ -109,17 +108,26 @@ def _start_local() -> None:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     atexit.register(stop_ray)
     with environment(private_home(folder) | {"PYTHONPATH": os.pathsep.join(os.path.abspath(p) for p in sys.path)}):
-        ray.init(
+        _init(
             address="local",
             include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
             num_cpus=usable_cores(),
             object_store_memory=OBJECT_STORE_BYTES,
             _temp_dir=str(folder),
         )
     address = ray.get_runtime_context().gcs_address
     LocalNode(kind="private", address=address, token=os.environ["RAY_AUTH_TOKEN"], scratch=str(folder)).leave_note()
+
+
+def _init(**options: Any) -> None:
+    import ray._private.worker as worker
+
+    def log(data: dict[str, Any], ignore_prefix: bool) -> None:
+        logging.getLogger("cyclotron_actors").info("Ray: %s", *data["lines"][:1])
+
+    # Whatever its settings, Ray prints its warnings to standard output, which is for our results.
+    worker.print_to_stdstream = log
+    worker.init(log_to_driver=False, logging_level=logging.ERROR, **options)
 
 
 def usable_cores() -> int:

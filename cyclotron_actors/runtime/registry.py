@@ -398,7 +398,7 @@ class Registry:
             min(1, settings.idle_seconds) if rank < excess else settings.idle_seconds for rank in range(len(awake))
         ]
         due = [(name, seconds) for (idle, name), seconds in zip(ranked, least, strict=True) if idle >= seconds]
-        await asyncio.gather(*(release(*each) for each in due))
+        await asyncio.gather(*(release(name, seconds) for name, seconds in due if not self._locks[name].locked()))
         return excess > 0
 
     async def statuses(self, names: Sequence[str] | None = None) -> Sequence[HostedStatus]:

@@ -120,9 +120,7 @@ async def hosting(folder, scale):
                 started, status = time.perf_counter(), await cluster.status()
                 times.append(time.perf_counter() - started)
             awake = sum(each.state == "awake" for each in await cluster.list())
-            print(
-                f"status of {len(status.cyclotrons):,} cyclotrons and {len(status.actors)} actors: at most {max(times):.2f} s"
-            )
+            print(f"status of {len(names):,} and {len(status.actors)} actors: at most {max(times):.2f} s")
             print(f"{awake} awake afterwards, and the node takes {megabytes(node.process):,.0f} MB")
     finally:
         stop_ray()
@@ -155,7 +153,7 @@ async def wide(folder, scale, data):
     [run] = report.runs
     heads = sum(each.has_head for each in run.classifiers.values())
     print(
-        f"{len(run.classifiers)} classifiers, {heads} with heads: {run.items} items {run.state}, {report.requests} requests"
+        f"{len(run.classifiers)} classifiers, {heads} heads: {run.items} items {run.state}, {report.requests} requests"
     )
     print(f"{time.perf_counter() - started:.0f} s in all, at most {max(mb for _, mb in samples):,.0f} MB")
 

@@ -93,14 +93,17 @@ async def test_wheels_and_fits_run_on_both_nodes_and_losing_the_other_changes_no
         server.faults(from_hit=800, delay_ms=1000)
         running = asyncio.create_task(replay(definition, items, tmp_path / "run", address=nodes.address, **options))
 
+        fitted = set()
+
         async def under_way():
+            fitted.update(name for name in {"head", "b"} - fitted if any(map(has_fitted, nodes.processes(name))))
             return running.done() or server.stats()["hits"] > 830
 
         await until(under_way)
         actors = [each for each in (await cluster.status(30)).actors if each.cyclotron == "tickets"]
         assert {each.node for each in actors if each.role == "wheel"} == {"head", "b"}
         assert [(each.node, each.stage[:6]) for each in actors if each.role == "coordinator"] == [("head", "replay")]
-        assert all(any(map(has_fitted, nodes.processes(name))) for name in ("head", "b"))
+        assert fitted == {"head", "b"}
         nodes.kill("b")
         assert not running.done()
         server.faults(heal=True)
