@@ -108,9 +108,9 @@ class Reviewing:
         if old and old.label is not None:
             # Closing a later decision of a labelled item is no reason to lose its label.
             skipped = label is None and old.position != decision.position
-            if skipped or (label == old.label and explanation in (None, old.explanation)):
+            if skipped or (label == old.label and explanation in (None, old.explanation or "")):
                 return None
-            return old._replace(label=label, explanation=explanation, review_id=review.review_id)
+            return old._replace(label=label, explanation=explanation or None, review_id=review.review_id)
         result, routing = decision.event["decision"]["results"][name], decision.event["decision"]["review"]
         predicted = (result["label"], result["confidence"], result["version"])
         propensity = routing["propensity"] if routing["selected"] else None

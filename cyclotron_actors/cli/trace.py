@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import click
 
 from ..domain.limits import MAX_TRACE_CYCLES, MAX_TRACE_MEGABYTES
 from .options import FILE, json_option, store_option
+from .terminal import progress_bars
 
 
 @click.command(epilog=f"A file holds at most {MAX_TRACE_CYCLES:,} cycles and {MAX_TRACE_MEGABYTES} MB.")
@@ -26,7 +28,8 @@ def trace(store: Path, out: Path, first: int | None, last: int | None, as_json: 
 
     async def export() -> Recording:
         async with Store.inspect(store) as opened:
-            return await export_trace(opened, out, first, last)
+            with progress_bars() as update:
+                return await export_trace(opened, out, first, last, partial(update, "cycles"))
 
     recording, size = asyncio.run(export()), out.stat().st_size
     if as_json:

@@ -118,7 +118,8 @@ class Cyclotron(Records, Editions, Learning):
         """Record a label, or several as a mapping from classifier id. A later label is a correction.
 
         None closes the decision without teaching. A review sent again with the same `review_id` is recorded once.
-        With `expected_review_id`, a correction raises `Conflict` if the label has changed since that review.
+        With `expected_review_id`, a correction raises `Conflict` if the label has changed since that review,
+        and an empty explanation removes the saved one.
         """
         definition = self.definition
         if not isinstance(label, Mapping):
@@ -129,11 +130,12 @@ class Cyclotron(Records, Editions, Learning):
             raise InvalidInput("a review needs a label for at least one classifier, or None to close the decision")
         labels = {definition.classifier(name).id: given for name, given in label.items()}
         labels |= {n: definition.classifier(n).label_named(given) for n, given in labels.items() if given is not None}
-        explanations = {name: text for name, text in _by_classifier(explanation, labels).items() if text}
+        expected, given = _by_classifier(expected_review_id, labels), _by_classifier(explanation, labels)
+        explanations = {name: text for name, text in given.items() if text or (text == "" and name in expected)}
         fields = {"review_id": review_id or uuid4().hex, "decision_id": decision_id, "labels": labels}
         private = redacted({"explanations": explanations, "reviewer": reviewer}, self.connection.secrets)
         review = validate(Review, fields | private, "review")
-        return await self._coordinator.review(review, _by_classifier(expected_review_id, labels))
+        return await self._coordinator.review(review, expected)
 
     async def undo_review(
         self, decision_id: str, *, classifier: str | None = None, request_id: str | None = None, wait: bool = True

@@ -105,7 +105,7 @@ class ReviewCommands:
         review = await (await service.live(run)).review(
             decision,
             {each.classifier: each.label for each in labels},
-            {each.classifier: each.explanation for each in labels if each.explanation},
+            {each.classifier: each.explanation for each in labels if each.explanation is not None},
             review_id=command_of(info).id,
             reviewer=reviewer,
             expected_review_id={each.classifier: each.expected_review_id for each in labels if each.expected_review_id},

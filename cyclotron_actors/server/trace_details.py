@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from ..domain.questions import Answer, Question
 from ..domain.record import Record
 from ..domain.versions import Version
 from ..learning.head import Head
-from ..learning.text import text_features
 from ..store.database import to_json
 from ..store.store import EVENT_JSON, Store, StoredDecision
 from .trace_outline import Editions
@@ -34,9 +33,9 @@ class Why(Record):
     rubric_idea: str | None
     """The idea that wrote the version's rubric, unless it came from the definition."""
     weights: tuple[tuple[str, float], ...] | None
-    """What weighed most, in log-odds for the label against its closest rival. None where no head took part."""
-    exact: bool
-    """Whether the head that gave `weights` gives the recorded probabilities. A version keeps only its last head."""
+    """What weighed most, in log-odds for the label against its closest rival. None without a head."""
+    later_refit: int | None
+    """A version keeps only its last head. If `weights` come from one fitted after the decision, its refit's `seq`."""
 
 
 class Exchange(Record):
@@ -77,12 +76,20 @@ async def read_details(store: Store, seqs: Sequence[int]) -> Details:
     return await DetailReader(store).read(seqs)
 
 
+class _Served(NamedTuple):
+    version: Version
+    questions: tuple[Question, ...]
+    head: Head | None
+    refit: int
+    """The `seq` of the version's last refit, or 0."""
+
+
 class DetailReader:
     """Keeps the versions and heads that it has loaded, for an export's many reads."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._versions: dict[str, tuple[Version, tuple[Question, ...], Head | None]] = {}
+        self._versions: dict[str, _Served] = {}
         self._questions: dict[str, Question] = {}
 
     async def read(self, seqs: Sequence[int]) -> Details:
@@ -135,35 +142,35 @@ class DetailReader:
         results = event.decision.results
         served = {name: await self._version(definition, name, result.version) for name, result in results.items()}
         # A decision's answers are stored in the order of its `Plan`: each distinct question once.
-        distinct = dict.fromkeys(question.key for _, questions, _ in served.values() for question in questions)
+        distinct = dict.fromkeys(question.key for each in served.values() for question in each.questions)
         by_key = dict(zip(distinct, answers, strict=True))
         embedding = np.frombuffer(embedded, np.float16) if embedded else None
         whys = {}
-        for name, (version, questions, head) in served.items():
+        for name, (version, questions, head, refit) in served.items():
             own = [by_key[question.key] for question in questions]
             sent = [for_item(question, decision.text_key, decision.arrived_at) for question in questions]
             self._questions |= {question.key: question for question in sent}
-            weights, exact = None, name not in event.raw
-            if not exact and head and (embedding is not None or not head.uses_embeddings):
+            weights = None
+            if name in event.raw and head and (embedding is not None or not head.uses_embeddings):
                 names = [question.name for question in version.context.supporting_questions]
                 weights = head.explain(
                     own, text, embedding, names, label=questions[0].labels.index(results[name].label)
                 )
-                features = text_features([text], None if embedding is None else embedding[None])
-                recorded = list((results[name].probabilities or {}).values())
-                exact = bool(np.abs(head.predict([own], features)[0] - recorded).max() < 2e-6)
             asked = [(question.key, answer) for question, answer in zip(sent, own, strict=True)]
-            whys[name] = Why(asked=asked, rubric_idea=version.ideas.get("rubric"), weights=weights, exact=exact)
+            later = refit if weights is not None and refit > event.seq else None
+            whys[name] = Why(asked=asked, rubric_idea=version.ideas.get("rubric"), weights=weights, later_refit=later)
         return whys
 
-    async def _version(
-        self, definition: CyclotronDefinition, name: str, number: int
-    ) -> tuple[Version, tuple[Question, ...], Head | None]:
-        if name not in self._versions or self._versions[name][0].number != number:
+    async def _version(self, definition: CyclotronDefinition, name: str, number: int) -> _Served:
+        if name not in self._versions or self._versions[name].version.number != number:
             version = await self._store.version(name, number)
             assert version
             head = Head.from_bytes(await self._store.head(name, version.head)) if version.head else None
-            self._versions[name] = (version, definition.classifier(name).questions(version.context), head)
+            sql = """SELECT coalesce(max(seq), 0) FROM events INDEXED BY rare_events
+                     WHERE type NOT IN ('decision', 'review') AND type = 'refit' AND classifier = ?
+                     AND json_extract(body, '$.version') = ?"""
+            [(refit,)] = await self._store.database.rows(sql, name, number)
+            self._versions[name] = _Served(version, definition.classifier(name).questions(version.context), head, refit)
         return self._versions[name]
 
     async def _citations(self, event: IdeaProposed) -> list[Citation]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gzip
 from base64 import b64encode
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from hashlib import sha256
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -41,7 +41,13 @@ class Recording(Record):
     """The details of event `seq` are in the part `details:{seq // chunk}`."""
 
 
-async def export_trace(store: Store, out: Path, first: int | None = None, last: int | None = None) -> Recording:
+async def export_trace(
+    store: Store,
+    out: Path,
+    first: int | None = None,
+    last: int | None = None,
+    on_progress: Callable[[int, int], object] | None = None,
+) -> Recording:
     """Cycles count from 1. A file that is already at `out` is replaced only by a complete one."""
     assets, definition = built_ui(), await store.definition()
     if out.exists() and out.suffix.lower() not in (".html", ".htm"):
@@ -70,6 +76,8 @@ async def export_trace(store: Store, out: Path, first: int | None = None, last: 
                         # Base64 cannot close a script element, whatever an item says.
                         packed = b64encode(gzip.compress(data, 6, mtime=0))
                         file.write(b'<script type="text/plain" id="%b">%b</script>\n' % (name.encode(), packed))
+                        if on_progress:
+                            on_progress(max(position - first + 1, 0), last - first + 1)
                         if file.tell() > MAX_TRACE_MEGABYTES * 1_000_000:
                             raise _too_large(f"{MAX_TRACE_MEGABYTES} MB", last, max((position - first) * 4 // 5, 1))
                 Path(file.name).replace(out)

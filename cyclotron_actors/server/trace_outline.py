@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from bisect import bisect
 from typing import Any
 
@@ -114,19 +115,21 @@ async def read_outline(
     names = tuple(dict.fromkeys([*classifier.labels, *(label for order in orders for label in order)]))
     index = {label: number for number, label in enumerate(names)}
     span, query = (after, through, first), store.database.json
+    paths = (f'$.decision.results."{name}"', f'$.raw."{name}"')
+    # SQLite reads the labels on its own thread while the decisions are worked through here.
+    decided, labelled = (
+        asyncio.create_task(query(*each)) for each in ((_DECISIONS, *span, *paths), (_LABELS, *span, name))
+    )
 
     decisions = []
-    paths = (f'$.decision.results."{name}"', f'$.raw."{name}"')
-    for seq, position, (label, confidence, raw, partition) in await query(_DECISIONS, *span, *paths):
+    for seq, position, (label, confidence, raw, partition) in await decided:
         if label is not None:
             final = (index[label], _thousandths(confidence))
             if raw is not None:
                 said, sure = _choice(raw)
                 raw = (index[orders[editions.index(seq)][said]], sure)
             decisions.append((seq, position, *final, *(raw or final), PARTITIONS.index(partition)))
-    changes = await query(_LABELS, *span, name) + [
-        row for row in await query(_UNDONE, *span, name) if row[2] is not None
-    ]
+    changes = await labelled + [row for row in await query(_UNDONE, *span, name) if row[2] is not None]
     labels = [
         (seq, position, of, index.get(label, NONE), propensity or 0, explained)
         for seq, position, of, label, propensity, explained in sorted(changes)

@@ -69,10 +69,11 @@ async def test_the_keyboard_labels_explains_skips_undoes_and_corrects(api, page)
 
     await button(page, "Correct item-0-0").click()
     await page.get_by_role("dialog").get_by_role("radio", name="yes").last.check()
+    await page.get_by_role("dialog").get_by_label("Explanation for urgent").clear()
     await page.get_by_role("button", name="Save the correction").click()
     await expect(page.get_by_text("billing: yes")).to_be_visible()
-    assert await labels(api, run) == {"item-0-0": {"urgent": ("yes", "sue 2 users"), "billing": ("yes", None)}}
-    assert (await reviews(api, run))[-1]["review"]["corrects"] == ["billing"]
+    assert await labels(api, run) == {"item-0-0": {"urgent": ("yes", None), "billing": ("yes", None)}}
+    assert (await reviews(api, run))[-1]["review"]["corrects"] == ["urgent", "billing"]
 
 
 async def test_a_draft_and_the_chosen_classifier_survive_a_reload(api, page):

@@ -100,7 +100,7 @@ export function Drawer({ title, onClose, children }: { title: string; onClose():
 export function Problem({ error, children }: { error?: { message: string } | null; children?: ReactNode }) {
   return error ? (
     <p className="problem" role="alert">
-      {sentence(error.message)} {children}
+      {sentence(error.message).replace(/\w$/, "$&.")} {children}
     </p>
   ) : null;
 }

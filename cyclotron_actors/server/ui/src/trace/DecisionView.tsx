@@ -6,7 +6,7 @@ import { WithContext } from "./Contexts";
 import { Citations } from "./IdeaView";
 import { EventLink } from "./links";
 import { useDetail, useScope } from "./source";
-import { changesVersion, keyOf, momentOf, NONE } from "./trace";
+import { changesVersion, momentOf, NONE } from "./trace";
 
 const LIKELIEST = 6;
 
@@ -121,13 +121,13 @@ function Reasons({ event, why }: { event: Decided; why: Why }) {
 
 function Weights({ event, why }: { event: Decided; why: Why }) {
   const { trace, cursor } = useScope();
-  const { label, version } = event.decision.results[trace.id];
-  if (why.exact && !why.weights) return <p>There was no head, so the decision model's answer served as it was.</p>;
-  const last = trace.marks.findLast((mark) => mark.type === "refit" && mark.version === version);
+  const { label } = event.decision.results[trace.id];
+  if (!Object.hasOwn(event.raw, trace.id))
+    return <p>There was no head, so the decision model's answer served as it was.</p>;
+  const last = trace.marksUntil(cursor).find(({ seq }) => seq === why.later_refit);
   const replaced = "A refit replaced the head that decided this, and a version keeps only its last.";
   if (!why.weights) return <p className="muted">The head that decided this is no longer kept.</p>;
-  if (!why.exact && last && keyOf(last) > cursor)
-    return <p className="muted">{replaced} That one came after the cursor.</p>;
+  if (why.later_refit && !last) return <p className="muted">{replaced} That one came after the cursor.</p>;
   const most = Math.max(...why.weights.map(([, weight]) => Math.abs(weight)));
   return (
     <>
@@ -139,7 +139,7 @@ function Weights({ event, why }: { event: Decided; why: Why }) {
           `${weight > 0 ? "+" : "−"}${Math.abs(weight).toFixed(2)}`,
         ])}
       />
-      {!why.exact && (
+      {last && (
         <p className="muted small">
           {replaced} These are the weights of <EventLink to={last}>that later head</EventLink>, which may have seen this
           item's label.

@@ -71,7 +71,7 @@ function Result({ name, sides, result }: { name: string; sides: string[]; result
             </span>,
             label,
             ...said.map((answer, side) => (
-              <span key={side}>
+              <span key={side} className="key">
                 <Badge tone={answer === label ? "good" : "bad"}>{answer}</Badge>{" "}
                 <span className="muted small">
                   {percent(confidence[side])}

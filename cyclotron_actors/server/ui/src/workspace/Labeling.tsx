@@ -13,6 +13,7 @@ import { Card } from "./forms";
 import { type Labels, type Letter, post, type Receipt, useDraft, useOutbox } from "./outbox";
 import { draftKey, draftOf, Reviewed } from "./Reviewed";
 import { CardFields, type ItemCard, type Run, valuesOf } from "./run";
+import { CeilingLink } from "./Spending";
 import { store } from "./stored";
 
 /** The one on show, and enough behind it that the next is there before a label has been acknowledged. */
@@ -47,7 +48,7 @@ export function Labeling({ run, classifier, onClassifier }: Props) {
   });
   // What was sent counts at once. A queue that was asked for before the server's answer does not know of it yet.
   const askedAt = queue.data?.askedAt ?? 0;
-  const unseen = [...receipts.filter(({ at, refusal }) => at >= askedAt && !refusal), ...waiting];
+  const unseen = [...receipts.filter(({ at, refusal }) => at > askedAt && !refusal), ...waiting];
   const undoing = unseen.some(({ labels }) => !labels);
   const card = queue.data?.cards.find(
     ({ decision }) => !unseen.findLast((letter) => letter.decision === decision.decision_id)?.labels,
@@ -73,6 +74,7 @@ export function Labeling({ run, classifier, onClassifier }: Props) {
     <div className="labeling">
       <div className="stack">
         <Problem error={queue.error ?? problem}>
+          <CeilingLink run={run.id} problem={problem} />{" "}
           <Action className="link" onClick={() => retry(problem?.code === "AttemptFailed")}>
             {problem?.code === "AttemptFailed" ? "Repeat the attempt, which may have been billed" : "Try again"}
           </Action>
@@ -156,7 +158,7 @@ function Desk({ run, card, disabled, onUndo }: { run: Run; card: ItemCard; disab
   const known = card.labels.filter(({ classifier, label }) => label && !card.awaiting.includes(classifier));
   const send = (labels: Labels) => post({ run: run.id, decision, item, labels, draft: key });
   const submit = ({ labels, explanations }: ReviewDraft) =>
-    send(asked.map(({ id }) => ({ classifier: id, label: labels[id], explanation: own(explanations, id) })));
+    send(asked.map(({ id }) => ({ classifier: id, label: labels[id], explanation: own(explanations, id) || null })));
   return (
     <div className="split">
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a long item scrolls, and the keyboard must reach it */}

@@ -13,6 +13,8 @@ import { Overview } from "./Overview";
 import { StateBadge } from "./Runs";
 import { liveSource, type Run, RunQuery } from "./run";
 
+import { CeilingLink } from "./Spending";
+
 const Step = graphql(`mutation ($requestId: String!, $run: String!, $retryFailed: Boolean!) {
   stepReplay(requestId: $requestId, run: $run, retryFailed: $retryFailed) { id }
 }`);
@@ -105,7 +107,9 @@ function ReplayControls({ run: { id: run, state, progress, problem } }: { run: R
           {count(progress.done)} of {count(progress.size)} replayed
         </span>
       </div>
-      <Problem error={step.error ?? start.error ?? stop.error ?? problem} />
+      <Problem error={step.error ?? start.error ?? stop.error ?? problem}>
+        <CeilingLink run={run} problem={problem} />
+      </Problem>
       {failed && (
         <Check checked={retry} onChange={(event) => setRetry(event.target.checked)}>
           Repeat the attempt, which may have been billed

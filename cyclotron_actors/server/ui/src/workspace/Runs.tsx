@@ -26,12 +26,11 @@ const ImportSnapshot = graphql(`mutation ($requestId: String!, $name: String!, $
 }`);
 
 export function StateBadge({ run }: { run: { kind: string; state: string; problem: unknown } }) {
-  const text = run.kind === "REPLAY" ? `replay, ${run.state}` : run.kind;
+  const state = run.problem ? "stopped" : run.kind === "REPLAY" && run.state;
   const active = run.kind === "LIVE" || run.state === "PLAYING";
   return (
     <Badge tone={run.problem ? "bad" : active ? "accent" : "plain"}>
-      {text.toLowerCase()}
-      {run.problem ? ", stopped" : ""}
+      {(state ? `${run.kind}, ${state}` : run.kind).toLowerCase()}
     </Badge>
   );
 }

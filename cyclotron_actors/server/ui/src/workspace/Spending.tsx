@@ -1,4 +1,5 @@
 import { Bar, Table } from "../common/display";
+import { hrefOf } from "../common/route";
 import { count } from "../components/format";
 import type { Limits, Usage } from "../generated/records";
 import type { Authority } from "./forms";
@@ -11,6 +12,9 @@ export const limitsOf = (authority: Authority): Limits => ({
   max_optimizer_calls: authority.maxOptimizerCalls,
   max_dollars: authority.maxDollars,
 });
+
+export const CeilingLink = ({ run, problem }: { run: string; problem?: { code: string } | null }) =>
+  problem?.code === "CeilingReached" && <a href={hrefOf({ run, view: "overview" })}>See the budget.</a>;
 
 export function Spending({ usage, limits }: { usage: Usage; limits: Limits }) {
   const row = (name: string, used: number, limit: number | null, show: (amount: number) => string) => [

@@ -61,7 +61,8 @@ export function System() {
                   empty="No actor is running. They start when a run needs them."
                   rows={status.actors.map((actor) => [
                     <span key="role" title={actor.name}>
-                      {actor.role}
+                      {actor.role}{" "}
+                      {actor.role === "wheel" && <span className="muted">{actor.name.split("/").at(-1)}</span>}
                     </span>,
                     link(actor.cyclotron),
                     <span key="state">

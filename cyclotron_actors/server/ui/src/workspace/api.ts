@@ -14,7 +14,7 @@ export const graphql = initGraphQLTada<{
 
 /** The server answered, and the same request would get the same answer. Any other error leaves the outcome unknown. */
 export class Refusal extends Error {}
-const PASSING = ["Unavailable", "StorageError", "StoreLocked", "Internal"];
+const PASSING = ["Unavailable", "StorageError", "StoreLocked"];
 
 async function call(path: string, init: RequestInit = {}) {
   const headers = { Authorization: `Bearer ${recall("token")}`, ...init.headers };
