@@ -50,7 +50,8 @@ class _Schema(strawberry.Schema):
         """Gives each error a code. Only a fault of the server's own is logged, and its text stays here."""
         for error in errors:
             cause = error.original_error
-            if not error.path or cause is None:
+            # A subscription's error has no path either.
+            if cause is None or not (error.path or isinstance(cause, CyclotronError)):
                 error.extensions = {"code": "InvalidQuery"}
             elif problem := Problem.of(cause):
                 if not isinstance(cause, CyclotronError):

@@ -50,6 +50,15 @@ async def test_a_subscription_needs_the_token_and_no_other_origin(api):
         assert (await socket.receive()).data == 4401
 
 
+async def test_a_subscription_to_an_unknown_run_gets_the_errors_code(api):
+    async with api.http.ws_connect("/graphql", protocols=["graphql-transport-ws"]) as socket:
+        await socket.send_json({"type": "connection_init", "payload": {"token": api.token}})
+        await socket.receive()
+        query = 'subscription { events(run: "unknown") { cursor } }'
+        await socket.send_json({"id": "1", "type": "subscribe", "payload": {"query": query}})
+        assert (await socket.receive_json())["payload"]["errors"][0]["extensions"] == {"code": "InvalidInput"}
+
+
 async def test_oversized_and_malformed_requests_are_refused(api, monkeypatch):
     deep = "{ __schema { types { " + "ofType { " * 3000 + "name" + " }" * 3003
     aliases = "{ " + " ".join(f"a{number}: runs {{ id }}" for number in range(50)) + " }"
