@@ -11,7 +11,14 @@ import { App } from "./workspace/App";
 const options = { networkMode: "always", retry: false } as const;
 const client = new QueryClient({ defaultOptions: { queries: options, mutations: options } });
 
-createRoot(document.getElementById("root") as HTMLElement).render(
+const root = document.getElementById("root") as HTMLElement;
+function onUncaughtError(error: unknown) {
+  reportError(error);
+  root.className = "page problem";
+  root.textContent = `This page has failed (${error}). Reload it: drafts and unsent reviews are kept.`;
+}
+
+createRoot(root, { onUncaughtError }).render(
   <QueryClientProvider client={client}>
     {document.getElementById("recording") ? <RecordingPage /> : <App />}
   </QueryClientProvider>,

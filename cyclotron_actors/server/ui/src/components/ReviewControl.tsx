@@ -105,7 +105,7 @@ function Form({
   }
 
   function shortcut({ key, shiftKey, ctrlKey, metaKey, altKey }: KeyboardEvent, target: HTMLElement) {
-    const classifier = classifiers[current];
+    const classifier = classifiers[current] ?? classifiers[0];
     const labels = offered(classifier, own(decision.results, classifier.id), searches[current] ?? "");
 
     if (target.matches("textarea, select, input:not([type=radio]), [contenteditable]")) {

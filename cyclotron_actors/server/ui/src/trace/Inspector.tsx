@@ -18,7 +18,9 @@ export function Inspector({ moment }: { moment: Moment }) {
   return (
     <>
       <Heading title={title} moment={moment} />
-      {!mark.type.match(/^(idea_judged|triggers_checked)$/) && <p>{text}</p>}
+      {mark.type !== "triggers_checked" && (
+        <p>{mark.type === "idea_judged" ? sentence(trace.ideas.get(mark.idea)?.summary ?? "") : text}</p>
+      )}
       <MarkView mark={mark} />
       <details>
         <summary>Record</summary>

@@ -2,11 +2,18 @@ import { Badge } from "../common/display";
 import { hrefOf } from "../common/route";
 import { sentence } from "../components/format";
 import { describe } from "../trace/marks";
+import type { Mark } from "../trace/trace";
 import { Card } from "./forms";
 import type { Run } from "./run";
 
 const SHOWN = 4;
 const DOING = { refit: "refitting its head", round: "looking for ideas", evidence: "weighing the evidence" };
+
+/** A round judges many ideas at once, and they would crowd out everything else. */
+const newestOfEachKind = (events: Mark[]) =>
+  [...Map.groupBy(events, (event) => `${event.classifier} ${describe(event).title}`).values()].map(
+    ([newest]) => newest,
+  );
 
 export function Activity({ run: { id, activity, definition } }: { run: Run }) {
   const working = activity.jobs.some(({ stopped }) => !stopped);
@@ -34,27 +41,29 @@ export function Activity({ run: { id, activity, definition } }: { run: Run }) {
         </p>
       )}
       <ol className="activity">
-        {activity.events.slice(0, SHOWN).map((event) => {
-          const { title, text, tone } = describe(event);
-          return (
-            <li key={event.seq} className={tone}>
-              <a
-                href={hrefOf({
-                  run: id,
-                  view: "trace",
-                  classifier: event.classifier ?? undefined,
-                  event: String(event.seq),
-                })}
-              >
-                {title}
-              </a>{" "}
-              <span className="muted small">
-                {event.classifier} · cycle {event.position}
-              </span>
-              <p className="muted small">{text}</p>
-            </li>
-          );
-        })}
+        {newestOfEachKind(activity.events)
+          .slice(0, SHOWN)
+          .map((event) => {
+            const { title, text, tone } = describe(event);
+            return (
+              <li key={event.seq} className={tone}>
+                <a
+                  href={hrefOf({
+                    run: id,
+                    view: "trace",
+                    classifier: event.classifier ?? undefined,
+                    event: String(event.seq),
+                  })}
+                >
+                  {title}
+                </a>{" "}
+                <span className="muted small">
+                  {event.classifier} · cycle {event.position}
+                </span>
+                <p className="muted small">{text}</p>
+              </li>
+            );
+          })}
       </ol>
     </Card>
   );

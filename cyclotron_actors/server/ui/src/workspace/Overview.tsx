@@ -100,7 +100,9 @@ function Editions({ run }: { run: Run }) {
       actions={
         active &&
         active !== run.revision && (
-          <Action onClick={() => revise.mutate({ run: run.id })}>Move to revision {active}</Action>
+          <Action onClick={() => revise.mutate({ run: run.id })}>
+            Move to the cyclotron's active revision, {active}
+          </Action>
         )
       }
     >

@@ -60,7 +60,7 @@ export function useRead<R, V>(document: TadaDocumentNode<R, V>, variables: V, ev
   });
 }
 
-/** A command keeps its request id until the server has answered, so trying again, even after a reload, does it once. */
+/** The last command keeps its id until the server answers, so trying it again, even after a reload, does it once. */
 export function useCommand<R, V extends { requestId: string }>(
   document: TadaDocumentNode<R, V>,
   done?: (result: R) => void,
@@ -68,15 +68,16 @@ export function useCommand<R, V extends { requestId: string }>(
   const client = useQueryClient();
   return useMutation({
     mutationFn: async (variables: Omit<V, "requestId">) => {
-      const key = `command/${print(document as DocumentNode)}/${JSON.stringify(variables)}`;
-      const requestId = recall<string>(key) ?? newId();
-      store(key, requestId);
+      const intent = print(document as DocumentNode) + JSON.stringify(variables);
+      const unanswered = recall<{ intent: string; requestId: string }>("command");
+      const requestId = unanswered?.intent === intent ? unanswered.requestId : newId();
+      store("command", { intent, requestId });
       try {
         const result = await request(document, { ...variables, requestId } as V);
-        store(key, undefined);
+        store("command", undefined);
         return result;
       } catch (error) {
-        if (error instanceof Refusal) store(key, undefined);
+        if (error instanceof Refusal) store("command", undefined);
         throw error;
       }
     },
