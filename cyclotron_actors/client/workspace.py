@@ -26,6 +26,7 @@ from ..providers.user import BatchedDecisionModel, UserModel
 from ..runtime import RuntimeName, connect
 from ..runtime.assembly import Blueprint, Commons, instance_name, place_commons, place_cyclotron, require_ceilings
 from ..runtime.standing import standing_registry
+from ..store.database import storage_errors
 from ..store.store import STORE_FILE
 from .connection import Connection, with_cache_options
 from .cyclotron import Cyclotron
@@ -98,6 +99,8 @@ class Workspace:
                     place_commons(runtime, self.directory, cache, runtime.here)
                 )
                 if registry := runtime.shared and await standing_registry(runtime):
+                    with storage_errors(self.directory):
+                        self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
                     shared_cache = commons.cache if options.get("cache") else await registry.cache()
                     commons = replace(commons, cache=shared_cache, ceiling=await registry.ceiling())
                 self._commons, self._hosted = commons, bool(registry)

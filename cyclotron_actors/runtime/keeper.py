@@ -24,7 +24,7 @@ from ..domain.errors import CyclotronError, InvalidInput, MissingExtra, Unavaila
 from ..store.database import storage_errors
 from . import connect
 from .base import HOME_LABEL
-from .local_nodes import LocalNode, new_scratch, read_note, running_nodes
+from .local_nodes import LocalNode, clear_dead_nodes, new_scratch, read_note, running_nodes
 from .ray_start import LOOPBACK, OBJECT_STORE_BYTES, PRELOADED, QUIET, SPARE_PROCESSES, private_home, usable_cores
 from .standing import standing_registry
 
@@ -64,6 +64,7 @@ def start_node(
             )
     with storage_errors(workspace):
         workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+    clear_dead_nodes()
     scratch = new_scratch()
     token = peers[0].token if peers else os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
     own = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token, FOLDER_VARIABLE: str(workspace)}

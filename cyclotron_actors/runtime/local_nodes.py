@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -66,10 +67,20 @@ def read_note(scratch: Path) -> LocalNode | None:
     return None
 
 
+def _notes() -> dict[Path, LocalNode]:
+    return {scratch: note for scratch in sorted(_root().glob(f"{_PREFIX}*")) if (note := read_note(scratch))}
+
+
+def clear_dead_nodes() -> None:
+    """A node that was killed leaves Ray's logs and sockets behind."""
+    for scratch, node in _notes().items():
+        if not node.process:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
 def running_nodes(address: str | None = None) -> list[LocalNode]:
-    notes = filter(None, map(read_note, sorted(_root().glob(f"{_PREFIX}*"))))
     wanted = address and address.replace("localhost:", "127.0.0.1:")
-    return [node for node in notes if wanted in (None, node.address) and node.process]
+    return [node for node in _notes().values() if wanted in (None, node.address) and node.process]
 
 
 def only_address(*kinds: str) -> str:

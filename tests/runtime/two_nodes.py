@@ -3,11 +3,15 @@
 import asyncio
 import json
 import os
+import re
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
+from importlib.util import find_spec
 
+import aiohttp
 import psutil
 import pytest
 
@@ -37,7 +41,10 @@ def script(name, *arguments):
 class Nodes:
     def __init__(self, folder):
         self.folder = folder
-        self.address = output_of("cluster", "start", "--workspace", folder / "head", "--cores", 1).strip()
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.metrics_port = free.getsockname()[1] if find_spec("prometheus_client") else 0
+        options = ["--workspace", folder / "head", "--cores", 1, "--metrics-port", self.metrics_port]
+        self.address = output_of("cluster", "start", *options).strip()
 
     def processes(self, name):
         keepers = [node.process for node in running_nodes(self.address) if node.name == name]
@@ -90,20 +97,20 @@ async def test_wheels_and_fits_run_on_both_nodes_and_losing_the_other_changes_no
     with simulated_server() as server:
         definition, options = make_definition(4, server.url), {"max_requests": 1000}
         expected = await replay(definition, items, tmp_path / "inline", runtime="inline", **options)
-        server.faults(from_hit=800, delay_ms=1000)
-        running = asyncio.create_task(replay(definition, items, tmp_path / "run", address=nodes.address, **options))
-
-        fitted = set()
+        # The last answers come slowly, so that the replay is still under way when the node dies.
+        server.faults(from_hit=750, delay_ms=2000)
+        decided = [0]
+        options |= {"address": nodes.address, "on_progress": lambda _, done, __: decided.append(done)}
+        running = asyncio.create_task(replay(definition, items, tmp_path / "run", **options))
 
         async def under_way():
-            fitted.update(name for name in {"head", "b"} - fitted if any(map(has_fitted, nodes.processes(name))))
-            return running.done() or server.stats()["hits"] > 830
+            return running.done() or decided[-1] > 200
 
         await until(under_way)
         actors = [each for each in (await cluster.status(30)).actors if each.cyclotron == "tickets"]
         assert {each.node for each in actors if each.role == "wheel"} == {"head", "b"}
         assert [(each.node, each.stage[:6]) for each in actors if each.role == "coordinator"] == [("head", "replay")]
-        assert fitted == {"head", "b"}
+        assert all(any(map(has_fitted, nodes.processes(name))) for name in ("head", "b"))
         nodes.kill("b")
         assert not running.done()
         server.faults(heal=True)
@@ -158,6 +165,24 @@ async def test_stuck_restarted_and_dead_actors_are_reported_and_the_registry_may
     assert (await actor(cluster, "registry")).restarts == 1
     assert len(await cyclotron.labels()) == 1
     await cluster.remove("watched", delete=True)
+
+
+@pytest.mark.skipif(not find_spec("prometheus_client"), reason="needs the metrics extra")
+async def test_the_figures_reach_prometheus(nodes):
+    async with Cluster.connect(nodes.address) as cluster, aiohttp.ClientSession() as session:
+        await cluster.host("measured", make_definition(), max_requests=10)
+        await (await cluster.get("measured")).decide_many(make_items(3, seed=8))
+        token = {"Authorization": f"Bearer {running_nodes(nodes.address)[0].token}"}
+
+        async def reported():
+            async with session.get(f"http://127.0.0.1:{nodes.metrics_port}/metrics", headers=token) as response:
+                found = re.findall(
+                    r'ray_cyclotron_(\w+){.*cyclotron="measured".*role="coordinator".*} (\S+)', await response.text()
+                )
+            return {"decisions": "3.0", "requests_left": "7.0", "queue": "0.0"}.items() <= dict(found).items()
+
+        await until(reported)
+        await cluster.remove("measured")
 
 
 async def test_eight_replays_of_three_drivers_keep_to_one_ceiling_also_when_it_is_killed(cluster, nodes, tmp_path):
