@@ -120,7 +120,7 @@ async def waiting(options):
 
     async def timed(cyclotron):
         times = []
-        for item in islice(items, 150):
+        for item in islice(items, 40):
             began = time.perf_counter()
             await cyclotron.review((await cyclotron.decide(item)).decision_id, item.labels["urgent"])
             times.append(time.perf_counter() - began)
