@@ -214,7 +214,7 @@ def compared(theirs, ours):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--task", choices=TASKS, action="append")
     options = parser.parse_args()
     print(f"Medians of {options.seeds} seeds. A ratio is our requests to reach GEPA's score, over GEPA's.")
