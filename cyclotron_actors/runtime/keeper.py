@@ -113,7 +113,7 @@ def _keep(scratch: str, name: str, join: str | None, port: int, metrics_port: in
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
-    room = {"num_workers_soft_limit": cores + SPARE_PROCESSES}
+    room: dict[str, Any] = {"num_workers_soft_limit": cores + SPARE_PROCESSES}
     room |= {"worker_maximum_startup_concurrency": max(cores, SPARE_PROCESSES)}
     parameters = RayParams(
         node_ip_address="127.0.0.1",

@@ -64,12 +64,12 @@ def timed_replay(folder, name, definition, data, cores=None, **options):
     return time.perf_counter() - started, json.loads(printed)
 
 
-async def seeds(folder, scale):
+async def seeds(folder, scale, classifiers):
     """The runs in turn are equal but for their seed, so two are timed and their mean stands for all eight."""
     data = harness.write_rows(folder / "data.jsonl", items := int(2000 * scale))
     with harness.server(latency_ms=100) as url:
         definition, limit = harness.definition(url, learning=True, concurrency=16), {"max_requests": 10**6}
-        definition = definition.model_copy(update={"classifiers": definition.classifiers[:2]})
+        definition = definition.model_copy(update={"classifiers": definition.classifiers[:classifiers]})
         wall, report = timed_replay(folder, "all", definition, data, seeds=8, **limit)
         alone = [timed_replay(folder, f"{n}", definition.with_settings({"seed": n}), data, **limit) for n in range(2)]
     in_turn, inner = (8 * statistics.mean(each) for each in ([w for w, _ in alone], [r["seconds"] for _, r in alone]))
@@ -79,8 +79,8 @@ async def seeds(folder, scale):
 
 
 async def cores(folder, scale):
-    data = harness.write_rows(folder / "data.jsonl", items := int(6000 * scale))
-    (slow, one), (fast, two) = (timed_replay(folder, f"{n}", simulated(2), data, cores=n, seeds=4) for n in (1, 2))
+    data = harness.write_rows(folder / "data.jsonl", items := int(4000 * scale))
+    (slow, one), (fast, two) = (timed_replay(folder, f"{n}", simulated(1), data, cores=n, seeds=4) for n in (1, 2))
     print(
         f"4 seeds of {items:,} simulated items: {slow:.1f} s on one core, {fast:.1f} s on two, {slow / fast:.2f} times"
     )
@@ -96,8 +96,8 @@ async def hosting(folder, scale):
         async with Cluster.connect(node.address) as cluster:
 
             async def first_decision(name):
-                started = time.perf_counter()
-                await (await cluster.get(name)).decide(next(rows))
+                started, row = time.perf_counter(), next(rows)
+                await (await cluster.get(name)).decide({"id": row["id"], "values": row["values"]})
                 return time.perf_counter() - started
 
             started, names = time.perf_counter(), [f"team-{number}" for number in range(max(10, int(1000 * scale)))]
@@ -127,7 +127,8 @@ async def hosting(folder, scale):
         stop_node(node)
 
 
-async def long(folder, scale):
+async def long(folder, scale, text_features):
+    """Without text features unless asked, since their refits alone take about a millisecond per item."""
     data, marks = harness.write_rows(folder / "data.jsonl", total := int(1_000_000 * scale)), []
 
     def on_progress(_, done, __):
@@ -135,7 +136,8 @@ async def long(folder, scale):
             marks.append(time.perf_counter())
 
     with watching_memory(every=2) as samples:
-        report = await replay(simulated(1), data, folder / "run", on_progress=on_progress)
+        definition = simulated(1, **{"learning.text_features": text_features})
+        report = await replay(definition, data, folder / "run", on_progress=on_progress)
     print(f"{report.runs[0].items:,} items, {report.runs[0].state}, in {report.seconds:.0f} s. By tenths:")
     spans = list(pairwise(marks))
     print("items/s", *(f"{total / 10 / (end - start):,.0f}" for start, end in spans))
@@ -202,6 +204,8 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=PARTS, nargs="?")
     parser.add_argument("--scale", type=float, default=1, help="a share of the full size")
     parser.add_argument("--data", type=Path, help="the folder of public sets, for `wide`")
+    parser.add_argument("--text-features", action="store_true", help="for `long`")
+    parser.add_argument("--classifiers", type=int, choices=(1, 2, 3), default=1, help="for `seeds`")
     parser.add_argument("--one-replay", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one_replay:
@@ -211,5 +215,5 @@ if __name__ == "__main__":
         parser.error("name a part; `wide` also needs --data")
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            more = [arguments.data] * (arguments.part == "wide")
-            asyncio.run(PARTS[arguments.part](Path(scratch), arguments.scale, *more))
+            more = {"wide": [arguments.data], "long": [arguments.text_features], "seeds": [arguments.classifiers]}
+            asyncio.run(PARTS[arguments.part](Path(scratch), arguments.scale, *more.get(arguments.part, ())))
