@@ -75,7 +75,7 @@ export function Timeline({ viewport, filter, series, selected, seek }: Props) {
     };
   }
 
-  const ticks = x.ticks(Math.max(width / 90, 2)).filter((tick) => Number.isInteger(tick) && tick >= 1);
+  const ticks = x.ticks(Math.max(width / 120, 2)).filter((tick) => Number.isInteger(tick) && tick >= 1);
   const chosen = selected && marks.find(({ mark }) => mark.seq === selected.seq);
   const ring = chosen && ([...slots.values()].find(({ mark }) => mark === chosen.mark)?.at ?? x(chosen.mark.position));
   return (
@@ -116,7 +116,7 @@ export function Timeline({ viewport, filter, series, selected, seek }: Props) {
           <rect className="future" x={Math.max(x(now + 0.5), 0)} y={AXIS} width={width} height={HEIGHT} />
           {ticks.map((tick) => (
             <g key={tick} transform={`translate(${x(tick)})`}>
-              <text y={19} textAnchor="middle">
+              <text y={19} textAnchor={x(tick) > width - 28 ? "end" : "middle"}>
                 {count(tick)}
               </text>
               <line className="grid" y1={AXIS - 5} y2={HEIGHT} />
