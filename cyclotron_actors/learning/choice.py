@@ -12,7 +12,9 @@ from .metrics import Tally
 _BETA = {"f1": 1.0, "precision": 0.5, "recall": 2.0}
 """Precision or recall alone is won by a useless rule, so each stands for the F-score that leans its way."""
 _LOWEST_THRESHOLD = 0.05
-"""Where nothing tells a rare class apart, the best F-score comes from calling every item positive."""
+_LEAST_LIFT = 1.15
+"""Where nothing tells a class apart, the best F-score comes from calling every item positive, which helps nobody.
+So the threshold stays at one half until it promises this many times that rule's score."""
 
 
 @dataclass(frozen=True)
@@ -69,4 +71,6 @@ def _threshold(chances: Floats, weights: Floats, beta: float) -> float:
     """
     order = np.argsort(-chances, kind="stable")
     found = (weights * chances)[order].cumsum()
-    return max(float((found / (beta**2 * found[-1] + weights[order].cumsum())).max()), _LOWEST_THRESHOLD)
+    thresholds = found / (beta**2 * found[-1] + weights[order].cumsum())
+    best = float(thresholds.max())
+    return max(best, _LOWEST_THRESHOLD) if best > _LEAST_LIFT * thresholds[-1] else 0.5

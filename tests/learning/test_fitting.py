@@ -170,3 +170,10 @@ def test_refits_get_rarer_but_never_stop():
 def test_serving_a_head_imports_neither_scipy_nor_scikit_learn():
     code = "import sys, cyclotron_actors.learning.head; sys.exit(bool({'scipy', 'sklearn'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("count", [16, 40, 400])
+def test_a_head_that_knows_nothing_does_not_call_everything_positive(count):
+    noise = {"shares": (0.25, 0.75), "positive": (0,), "texts": None, "embeddings": None}
+    scores = [measure(fitted(rows(count, seed=seed, **noise)), rows(300, seed=99, **noise)) for seed in range(8)]
+    assert np.median([score.accuracy for score in scores]) > 0.6
