@@ -25,6 +25,8 @@ QUIET = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     # Under `uv run`, Ray would upload the working directory, with its keys and stores.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Callers wait for these workers, and by default they would yield to every other process on the machine.
+    "RAY_worker_niceness": "0",
 }
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Otherwise Ray listens on the routable address, which it finds by opening a socket to a public one."""
