@@ -91,7 +91,8 @@ async def hosting(folder, scale):
     from cyclotron_actors.runtime.keeper import start_node, stop_node
     from cyclotron_actors.runtime.ray_start import stop_ray
 
-    node, rows = start_node(folder, "head"), harness.rows(10**6)
+    rows = (row | {"labels": {t: row["labels"][t] for t in harness.TOPICS[:2]}} for row in harness.rows(10**6))
+    node = start_node(folder, "head")
     try:
         async with Cluster.connect(node.address) as cluster:
 
@@ -107,7 +108,7 @@ async def hosting(folder, scale):
             in_a_row = [await first_decision(name) for name in names[:10]]
             print(f"ten wakes in a row, each to its first decision: at most {max(in_a_row):.2f} s")
             for name in names[:10]:
-                await (await cluster.get(name)).replay([next(rows) for _ in range(int(200 * scale))])
+                await (await cluster.get(name)).replay([next(rows) for _ in range(40)])
             apart = []
             for name in names[:3]:
                 await cluster.sleep(name)
