@@ -57,7 +57,8 @@ def budget_left(accounts: Sequence[Account]) -> Limits:
     for account in accounts:
         for name, most in account.limits:
             if most is not None:
-                left[name] = max(0, min(most - getattr(account.usage, name.removeprefix("max_")), left.get(name, most)))
+                room = max(0, most - getattr(account.usage, name.removeprefix("max_")))
+                left[name] = min(room, left[name]) if name in left else room
     return Limits.model_validate(left)
 
 

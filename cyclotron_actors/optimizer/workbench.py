@@ -134,22 +134,27 @@ class Workbench:
 
     def record(self, phase: Literal["screen", "evidence"], results: Mapping[str, Sequence[tuple[Row, Scored]]]) -> None:
         """Put each idea's results in the ledger, item by item."""
-        if not any(results.values()):
-            return
-        items = {row.item_id: row.label.label for scored in results.values() for row, _ in scored}
-        place = {item: index for index, item in enumerate(items)}
-        ideas = {
-            idea: [
-                (place[row.item_id], s.incumbent, s.idea, round(s.incumbent_brier - s.idea_brier, 3)) for row, s in on
-            ]
-            for idea, on in results.items()
-        }
-        labels = {index: self.classifier.labels[index] for on in results.values() for _, s in on for index in s[:3]}
-        data = Measurements(labels=labels, items=list(items.items()), ideas=ideas).model_dump_json().encode()
-        self.outcome.blobs[name := hash_bytes(data)] = data
-        self.outcome.events.append(
-            IdeasMeasured(classifier=self.classifier.id, phase=phase, blob=name, requests=self.outcome.requests)
-        )
+        if any(results.values()):
+            blob = measurements(self.classifier.labels, results, self.outcome.blobs)
+            self.outcome.events.append(
+                IdeasMeasured(classifier=self.classifier.id, phase=phase, blob=blob, requests=self.outcome.requests)
+            )
+
+
+def measurements(
+    names: Sequence[str], results: Mapping[str, Sequence[tuple[Row, Scored]]], blobs: dict[str, bytes]
+) -> str:
+    """Puts each idea's results into `blobs`, and returns their name there."""
+    items = {row.item_id: row.label.label for scored in results.values() for row, _ in scored}
+    place = {item: index for index, item in enumerate(items)}
+    ideas = {
+        idea: [(place[row.item_id], s.incumbent, s.idea, round(s.incumbent_brier - s.idea_brier, 3)) for row, s in on]
+        for idea, on in results.items()
+    }
+    labels = {index: names[index] for on in results.values() for _, s in on for index in s[:3]}
+    data = Measurements(labels=labels, items=list(items.items()), ideas=ideas).model_dump_json().encode()
+    blobs[name := hash_bytes(data)] = data
+    return name
 
 
 def _questions_per_request(model: ModelSettings) -> int:

@@ -31,7 +31,9 @@ class Transaction:
         body = event.model_dump(mode="json", exclude=set(BaseEvent.model_fields))
         return self.log_plain(body.pop("type"), body, event.classifier, event.position)
 
-    def log_plain(self, type_: str, body: Mapping[str, object], classifier: str | None = None, position: int = 0) -> int:
+    def log_plain(
+        self, type_: str, body: Mapping[str, object], classifier: str | None = None, position: int = 0
+    ) -> int:
         """For the hot path, where building the typed event would cost more than storing it."""
         checkpoint = self.checkpoint
         checkpoint.events += 1
