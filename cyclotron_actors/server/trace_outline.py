@@ -17,29 +17,33 @@ from ..store.store import EVENT_JSON, LATEST, Store
 NONE = -1
 PARTITIONS = ("training", "development", "holdout")
 
+# These two give one flat list of six values a row: a list for each row would take Python three times as long.
 _DECISIONS = """
-    SELECT json_array(seq, position, json_extract(body, ?4 || '.label', ?4 || '.confidence', ?5, '$.partition')) AS body
-    FROM events WHERE seq > ?1 AND seq <= ?2 AND type = 'decision' AND position >= ?3 ORDER BY seq"""
+    SELECT seq || ',' || position || ',' ||
+           trim(json_extract(body, ?4 || '.label', ?4 || '.confidence', ?5, '$.partition'), '[]') AS body
+    FROM events WHERE seq > ?1 AND seq <= ?2 AND type = 'decision' AND position >= ?3
+    AND json_type(events.body, ?4) IS NOT NULL ORDER BY seq"""
 # A correction or an undo binds to the decision of that item which was first reviewed, and that may be an earlier one.
 _SAME_ITEM = """
     SELECT l.position FROM decisions d CROSS JOIN decisions o ON o.item_id = d.item_id AND o.item = d.item
     CROSS JOIN labels l INDEXED BY labels_by_position ON l.position = o.position AND l.classifier = ?4
     WHERE d.position = CAST(json_extract(e.body, '{path}') AS INTEGER) - 1"""
 _LABELS = f"""
-    SELECT json_array(e.seq, e.position, l.position + 1, l.label, l.propensity, l.explanation > '' IS 1) AS body
-    FROM events e CROSS JOIN labels l INDEXED BY labels_by_position
-    ON l.classifier = ?4 AND l.review_id = json_extract(e.body, '$.review.review_id') AND l.position = CASE
-        WHEN json_array_length(e.body, '$.review.corrects') THEN (
-            {_SAME_ITEM.format(path="$.review.decision_id")}
-            AND l.review_id = json_extract(e.body, '$.review.review_id'))
-        ELSE CAST(json_extract(e.body, '$.review.decision_id') AS INTEGER) - 1 END
-    WHERE e.seq > ?1 AND e.seq <= ?2 AND e.type = 'review' AND l.position + 1 >= ?3 ORDER BY e.seq"""
-_UNDONE = f"""
-    SELECT json_array(seq, position, 1 + (
-        {_SAME_ITEM.format(path="$.decision_id")} AND l.retired AND o.event < e.seq ORDER BY l.seq DESC), NULL, NULL, 0
-    ) AS body FROM events e INDEXED BY rare_events
-    WHERE type NOT IN ('decision', 'review') AND type = 'undo' AND seq > ?1 AND seq <= ?2 AND position >= ?3
-    AND ?4 IN (SELECT value FROM json_each(e.body, '$.classifiers'))"""
+    SELECT trim(json_array(seq, position, decided + 1, label, coalesce(propensity, 0), explained), '[]') AS body FROM (
+        SELECT e.seq, e.position, l.position AS decided, l.label, l.propensity, l.explanation > '' IS 1 AS explained
+        FROM events e CROSS JOIN labels l INDEXED BY labels_by_position
+        ON l.classifier = ?4 AND l.review_id = json_extract(e.body, '$.review.review_id') AND l.position = CASE
+            WHEN json_array_length(e.body, '$.review.corrects') THEN ({_SAME_ITEM.format(path="$.review.decision_id")}
+                AND l.review_id = json_extract(e.body, '$.review.review_id'))
+            ELSE CAST(json_extract(e.body, '$.review.decision_id') AS INTEGER) - 1 END
+        WHERE e.seq > ?1 AND e.seq <= ?2 AND e.type = 'review'
+        UNION ALL
+        SELECT seq, position, ({_SAME_ITEM.format(path="$.decision_id")}
+            AND l.retired AND o.event < e.seq ORDER BY l.seq DESC), NULL, NULL, 0
+        FROM events e INDEXED BY rare_events
+        WHERE type NOT IN ('decision', 'review') AND type = 'undo' AND seq > ?1 AND seq <= ?2
+        AND ?4 IN (SELECT value FROM json_each(e.body, '$.classifiers'))
+    ) WHERE decided + 1 >= ?3 ORDER BY seq"""
 _MARKS = f"""
     SELECT {EVENT_JSON} AS body FROM events WHERE seq IN (
         SELECT seq FROM events INDEXED BY rare_events
@@ -121,19 +125,24 @@ async def read_outline(
         asyncio.create_task(query(*each)) for each in ((_DECISIONS, *span, *paths), (_LABELS, *span, name))
     )
 
-    decisions = []
-    for seq, position, (label, confidence, raw, partition) in await decided:
-        if label is not None:
-            final = (index[label], _thousandths(confidence))
-            if raw is not None:
-                said, sure = _choice(raw)
-                raw = (index[orders[editions.index(seq)][said]], sure)
-            decisions.append((seq, position, *final, *(raw or final), PARTITIONS.index(partition)))
-    changes = await labelled + [row for row in await query(_UNDONE, *span, name) if row[2] is not None]
-    labels = [
-        (seq, position, of, index.get(label, NONE), propensity or 0, explained)
-        for seq, position, of, label, propensity, explained in sorted(changes)
-    ]
+    seqs, positions, said, confidences, answers, partitions = _columns(await decided)
+    final, sure = [index[label] for label in said], [*map(_thousandths, confidences)]
+    raw_labels, raw_sure = final.copy(), sure.copy()
+    for row, answer in enumerate(answers):
+        if answer is not None:
+            chosen, raw_sure[row] = _choice(answer)
+            raw_labels[row] = index[orders[editions.index(seqs[row])][chosen]]
+    decisions = DecisionColumns(
+        seq=seqs,
+        position=positions,
+        label=final,
+        confidence=sure,
+        raw_label=raw_labels,
+        raw_confidence=raw_sure,
+        partition=[*map(PARTITIONS.index, partitions)],
+    )
+    labels = dict(zip(LabelColumns.model_fields, _columns(await labelled), strict=True))
+    labels["label"] = [index.get(label, NONE) for label in labels["label"]]
     version = await store.version(name, 1)
     return Outline(
         through=through,
@@ -142,8 +151,8 @@ async def read_outline(
         classifier=classifier,
         first_context=version.context if version else classifier.context,
         names=names,
-        decisions=_columns(DecisionColumns, decisions),
-        labels=_columns(LabelColumns, labels),
+        decisions=decisions,
+        labels=labels,
         marks=parse_events(await store.database.json_text(_MARKS, after, through, name)),
     )
 
@@ -156,5 +165,5 @@ def _choice(answer: Answer) -> tuple[int, int]:
     return (answer, NONE) if isinstance(answer, int) else (answer.index(most := max(answer)), _thousandths(most))
 
 
-def _columns(kind: type[Record], rows: list[Any]) -> dict[str, list[Any]]:
-    return {name: [row[column] for row in rows] for column, name in enumerate(kind.model_fields)}
+def _columns(flat: list[Any]) -> list[list[Any]]:
+    return [flat[column::6] for column in range(6)]
