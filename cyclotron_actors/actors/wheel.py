@@ -64,12 +64,9 @@ class Wheel:
     async def score(
         self, revision: int, answers: Sequence[Sequence[Answer]], text: TextFeatures
     ) -> tuple[list[list[float]], list[int]]:
-        """Each item's probabilities and label. Rounding hides the last bits, which depend on the size of the batch."""
         if revision != self._revision or not self._head or self._head[0] != self._learner.portfolio.active.head:
             raise OutOfStep
-        head = self._head[1]
-        probabilities = head.predict(answers, text).round(6)
-        return probabilities.tolist(), head.choose(probabilities).tolist()
+        return self._head[1].score(answers, text)
 
     async def apply(self, revision: int, moment: Moment, transitions: Sequence[Transition]) -> Step:
         """Afterwards the wheel is at the next revision."""

@@ -20,20 +20,26 @@ from ..store.transaction import Transaction
 from .books import Books, PendingJob
 from .wheel import OutOfStep, Transition
 
+SMALL_BATCH = 16
+"""Fewer items are scored here, which takes less than a call, and never waits for a wheel that is busy learning."""
+
 
 class Wheels:
     """Call these inside a transaction, and `apply` at most once in each."""
 
     def __init__(self, books: Books) -> None:
         self._books = books
-        self._ngrams: dict[str, tuple[str, bool]] = {}
+        self._heads: dict[str, tuple[str, Head]] = {}
 
     async def score(
         self, answers: Mapping[str, list[list[Answer]]], texts: Sequence[str], embeddings: NDArray[np.float16] | None
     ) -> dict[str, tuple[list[list[float]], list[int]]]:
         """Probabilities and labels from the classifiers in `answers`, which must have heads."""
-        ngrams = {name: await self._uses_ngrams(name) for name in answers}
+        heads = {name: await self._head(name) for name in answers}
+        ngrams = {name: head.uses_ngrams for name, head in heads.items()}
         text = text_features(texts if any(ngrams.values()) else None, embeddings)
+        if len(texts) < SMALL_BATCH:
+            return {name: heads[name].score(rows, text) for name, rows in answers.items()}
         plain = TextFeatures(embeddings=text.embeddings)
         calls = [self._call(name, "score", rows, text if ngrams[name] else plain) for name, rows in answers.items()]
         return dict(zip(answers, await asyncio.gather(*calls), strict=True))
@@ -63,12 +69,11 @@ class Wheels:
                 await wheel.load(revision, portfolio, books.schedules[classifier], head)
         raise OutOfStep(f"the wheel of {classifier!r} keeps restarting")
 
-    async def _uses_ngrams(self, classifier: str) -> bool:
+    async def _head(self, classifier: str) -> Head:
         name = self._books.portfolios[classifier].active.head or ""
-        if classifier not in self._ngrams or self._ngrams[classifier][0] != name:
-            head = Head.from_bytes(await self._books.store.head(classifier, name))
-            self._ngrams[classifier] = (name, head.uses_ngrams)
-        return self._ngrams[classifier][1]
+        if classifier not in self._heads or self._heads[classifier][0] != name:
+            self._heads[classifier] = (name, Head.from_bytes(await self._books.store.head(classifier, name)))
+        return self._heads[classifier][1]
 
     def _commit(self, transaction: Transaction, classifier: str, step: Step) -> None:
         books = self._books

@@ -62,6 +62,11 @@ class Head:
         """The label that serves the objective best, which need not be the likeliest."""
         return self.choice.choose(np.asarray(probabilities, np.float64))
 
+    def score(self, answers: Sequence[Sequence[Answer]], text: TextFeatures) -> tuple[list[list[float]], list[int]]:
+        """Each item's probabilities and label, as served. Rounding hides the last bits, which depend on the batch."""
+        probabilities = self.predict(answers, text).round(6)
+        return probabilities.tolist(), self.choose(probabilities).tolist()
+
     def explain(
         self,
         answers: Sequence[Answer],

@@ -61,13 +61,16 @@ async def overhead(folder, url):
 async def recovery(cyclotron):
     import ray
 
+    async def decide_and_review(item):
+        await cyclotron.review((await cyclotron.decide(item)).decision_id, {"outage": "no"})
+
     fresh = items(100, 6)
     for role in ("coordinator", "wheel", "cache", "ceiling"):
         named = next(a for a in ray.util.list_named_actors(all_namespaces=True) if a["name"].startswith(f"{role}/"))
         times = []
         for _ in range(3):
             os.kill(await ray.get_actor(**named).__ray_call__.remote(lambda _: os.getpid()), signal.SIGKILL)
-            times.append(await milliseconds(cyclotron.decide, next(fresh)))
+            times.append(await milliseconds(decide_and_review, next(fresh)))
         print(f"a killed {role} serves again after at most {max(times) / 1000:.1f} s")
 
 
