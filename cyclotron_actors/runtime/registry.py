@@ -32,7 +32,7 @@ from ..store.migrations import REGISTRY
 from ..store.store import Store
 from . import RuntimeName, connect
 from .assembly import Blueprint, instance_name, place_commons, place_cyclotron, require_ceilings
-from .base import Selector, Spec
+from .base import Selector, Spec, start_all
 from .parcels import carry, packed, parcel_at
 
 T = TypeVar("T")
@@ -270,6 +270,8 @@ class Registry:
         if home not in self._stewards:
             spec = Spec(f"steward/{self._commons.name}/{home}", Steward, (home, self._folder(home)), selector)
             self._stewards[home] = await self._stack.enter_async_context(self._runtime.place(spec))
+        # An actor ends with the process that started it, so that must not be a driver that is handed this one.
+        await start_all(self._stewards[home])
         return self._stewards[home]
 
     def _folder(self, home: str) -> Path | None:
