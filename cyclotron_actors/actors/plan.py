@@ -55,7 +55,4 @@ class Plan:
 def for_item(question: Question, text_key: str, arrived_at: str) -> Question:
     if question.current_datetime is not None:
         question = question.but(current_datetime=arrived_at)
-    if text_key in question.example_keys:
-        pairs = zip(question.examples, question.example_keys, strict=True)
-        question = question.but(examples=[example for example, key in pairs if key != text_key])
-    return question
+    return question.without_example(text_key)

@@ -64,6 +64,13 @@ class Question(Record):
     def example_keys(self) -> tuple[str, ...]:
         return tuple(text_key(example.values) for example in self.examples)
 
+    def without_example(self, key: str) -> Self:
+        """As it is asked about the item with this text key, which is never its own example."""
+        if key not in self.example_keys:
+            return self
+        pairs = zip(self.examples, self.example_keys, strict=True)
+        return self.but(examples=[example for example, own in pairs if own != key])
+
     def but(self, **changes: object) -> Self:
         """A changed copy. `model_copy` would carry the cached key over."""
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | changes)

@@ -9,7 +9,7 @@ from ..domain.items import Partition, text_key, text_of
 from ..domain.labels import Row
 from ..domain.questions import Context
 from ..learning.selection import Selection
-from ..learning.training import MAX_ROWS, TrainingSet
+from ..learning.training import MAX_ROWS, TrainingSet, class_descriptions
 from .job import Job, Outcome
 from .services import Answers, Services
 
@@ -59,9 +59,7 @@ async def fit(
     """Without `text` the head reads the answers alone, which is far quicker to fit."""
     questions, selection = classifier.questions(context), Selection(classifier)
     flatters = flattering(context)
-    descriptions = [
-        f"{label} {context.criteria.get(label, '')}".replace("_", " ").strip() for label in classifier.labels
-    ]
+    descriptions = class_descriptions(classifier.labels, context.criteria)
     training = TrainingSet(
         classes=len(classifier.labels),
         positive=selection.positive,

@@ -50,9 +50,7 @@ class LocalProvider(BlockingProvider):
         key = text_key(state) if any(question.examples for question in questions) else ""
         answers: list[Answer] = []
         for question in questions:
-            if key in question.example_keys:
-                pairs = zip(question.examples, question.example_keys, strict=True)
-                question = question.but(examples=[example for example, own in pairs if own != key])
+            question = question.without_example(key)
             answers.append(_prepare(self.encoder, question).probabilities(vector))
         return Reply(answers, self.encoder.name)
 
