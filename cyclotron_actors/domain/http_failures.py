@@ -14,6 +14,9 @@ from pydantic import SecretStr
 from .errors import AttemptFailed, ProviderBusy, ProviderDown, ProviderError, RequestRejected
 from .keys import mask
 
+HEADERS = ("content-type", "retry-after", "retry-after-ms")
+"""Those that `http_failure` reads."""
+
 _LONGEST_WAIT_SECONDS = 300.0
 _LONGEST_QUOTE = 300
 _HTML = re.compile(r"<(!doctype|html|head|body)\b", re.I)

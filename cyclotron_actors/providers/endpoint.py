@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import re
+from datetime import timedelta
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
+import certifi
 import orjson
 from pydantic import SecretStr
+from pyreqwest.client import Client, ClientBuilder
+from pyreqwest.exceptions import RequestError
+from pyreqwest.http import HeaderMap, Url
 from yarl import URL
 
-from ..domain.errors import AttemptFailed, ProviderBusy, ProviderDown
-from ..domain.http_failures import http_failure, quoted
+from ..domain.errors import AttemptFailed, ProviderBusy, ProviderDown, ProviderError
+from ..domain.http_failures import HEADERS, http_failure, quoted
 from ..domain.keys import read_key
 from .replies import UnusableReply
 
 # Below the 5 s after which common servers hang up: a request lost to that race would count as billed.
-_KEEPALIVE_SECONDS = 4.0
+_KEEPALIVE = timedelta(seconds=4)
+_NEVER_SENT = "client error (Connect)"
+_INSECURE = re.compile(r"certificate|corrupt message|fatal alert|peer is incompatible")
 
 
 class Endpoint:
@@ -27,12 +32,13 @@ class Endpoint:
         self._arguments = (base_url, path, key_name, key_required, timeout_seconds)
         base = URL(base_url.removesuffix(f"/{path}"))
         self.url = base / path if re.search(r"/v\d", base.path) else base / "v1" / path
+        self._target = Url(str(self.url))
         self.source = f"the model at {base}"
         self._key_name, self._key_required, self._timeout = key_name, key_required, timeout_seconds
         self._version = ""
-        self._headers: dict[str, str] = {}
+        self._headers = HeaderMap()
         self._secrets: list[SecretStr] | None = None
-        self._session: aiohttp.ClientSession | None = None
+        self._client: Client | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Endpoint, self._arguments
@@ -44,30 +50,25 @@ class Endpoint:
             if key is None and self._key_required:
                 raise ProviderDown(f"{self.source} needs a key; set {self._key_name} in the environment or in .env")
             self._secrets = [key] if key else []
-            self._headers = {"Content-Type": "application/json"}
+            self._headers = HeaderMap({"Content-Type": "application/json"})
             if key:
                 self._headers["Authorization"] = f"Bearer {key.get_secret_value()}"
         return self._secrets
 
     async def post(self, body: bytes) -> Any:
         """The decoded JSON of a successful reply, or the `ProviderError` that says what may follow."""
-        session, secrets = self._session or self._open(), self.secrets()
+        client, secrets = self._client or self._open(), self.secrets()
         try:
-            async with session.post(self.url, data=body, headers=self._headers, allow_redirects=False) as response:
-                content = await response.read()
-        except aiohttp.ClientSSLError as error:
-            raise ProviderDown(f"no secure connection to {self.source}: {quoted(str(error), secrets)}") from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
-            raise ProviderBusy(f"cannot connect to {self.source} ({type(error).__name__}); is it running?") from None
-        except TimeoutError:
-            raise AttemptFailed(f"{self.source} did not answer within timeout_seconds = {self._timeout:g}") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise AttemptFailed(f"the connection to {self.source} broke ({type(error).__name__})") from None
+            response = await client.post(self._target).headers(self._headers).body_bytes(body).build().send()
+            content = (await response.bytes()).to_bytes()
+        except RequestError as error:
+            raise self._failure(error, secrets) from None
         if response.status >= 300:
             if response.status in (401, 402, 403):
                 # Read the key again, so that a corrected `.env` works without a restart.
                 self._secrets = None
-            raise http_failure(self.source, response.status, content, response.headers, secrets, self._key_name)
+            headers = {name: value for name in HEADERS if (value := response.get_header(name))}
+            raise http_failure(self.source, response.status, content, headers, secrets, self._key_name)
         try:
             reply = orjson.loads(content)
         except orjson.JSONDecodeError:
@@ -77,19 +78,34 @@ class Endpoint:
             reply["model"] = self._version = quoted(version, secrets)
         return reply
 
-    def _open(self) -> aiohttp.ClientSession:
-        # Looked up once, as `trust_env` would do it for every request. A proxy would read plain HTTP, key and all.
-        tunnelled = self.url.scheme == "https" and not proxy_bypass(self.url.host or "")
-        self._session = aiohttp.ClientSession(
-            # The ceiling limits concurrency. A second queue here would eat into the timeout.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS),
-            timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=min(10.0, self._timeout / 2)),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=getproxies().get("https") if tunnelled else None,
+    def _failure(self, error: RequestError, secrets: list[SecretStr]) -> ProviderError:
+        """The client's `ConnectError` also covers requests that were sent, so only the causes can rule out a bill."""
+        causes = [cause["message"] for cause in error.details["causes"] or ()] or [error.message]
+        said = quoted(causes[-1], secrets)
+        if _NEVER_SENT not in causes:
+            if isinstance(error, TimeoutError):
+                return AttemptFailed(f"{self.source} did not answer within timeout_seconds = {self._timeout:g}")
+            return AttemptFailed(f"the connection to {self.source} broke ({said})")
+        if _INSECURE.search(said):
+            return ProviderDown(f"no secure connection to {self.source}: {said}")
+        return ProviderBusy(f"cannot connect to {self.source} ({said}); is it running?")
+
+    def _open(self) -> Client:
+        builder = (
+            ClientBuilder()
+            .http1_only()  # Over HTTP/2 the client would repeat a refused request, behind the ledger's back.
+            .follow_redirects(False)
+            .timeout(timedelta(seconds=self._timeout))
+            .connect_timeout(timedelta(seconds=min(10.0, self._timeout / 2)))
+            .pool_idle_timeout(_KEEPALIVE)
+            # Beside the system's. The client does not start without any, and small containers have none.
+            .add_root_certificate_pem(certifi.contents().encode())
         )
-        return self._session
+        # A proxy would read plain HTTP, key and all.
+        self._client = (builder if self.url.scheme == "https" else builder.no_proxy()).build()
+        return self._client
 
     async def close(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            await session.close()
+        client, self._client = self._client, None
+        if client:
+            await client.close()

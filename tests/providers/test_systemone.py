@@ -6,7 +6,7 @@ import orjson
 import pytest
 from aiohttp import web
 
-from cyclotron_actors.domain.errors import AttemptFailed, ProviderDown, RequestRejected
+from cyclotron_actors.domain.errors import AttemptFailed, ProviderBusy, ProviderDown, RequestRejected
 from cyclotron_actors.domain.items import Item
 from cyclotron_actors.domain.questions import Example, Question, Spend
 from tests.support.model_servers import laya_reply, recording_server
@@ -180,3 +180,41 @@ async def test_the_connector_does_not_cap_concurrency(build):
         provider = build("systemone", base_url=slow.url, concurrency=120)
         await asyncio.gather(*(provider.ask(STATE, [PLAIN]) for _ in range(120)))
         assert slow.stats()["peak_concurrency"] > 100
+
+
+async def test_a_kept_connection_sends_the_key_each_time_and_is_not_retried_when_it_drops(build, key, recorder):
+    provider = build("kev", base_url=recorder.url)
+    await provider.ask(STATE, [PLAIN])
+    recorder.respond = lambda _: None
+    with pytest.raises(AttemptFailed, match="broke"):
+        await provider.ask(STATE, [PLAIN])
+    assert [request["headers"]["Authorization"] for request in recorder.requests] == [f"Bearer {key}"] * 2
+
+
+async def test_a_server_without_tls_stops_the_run_at_once(build, recorder):
+    with pytest.raises(ProviderDown, match="no secure connection"):
+        await build("kev", base_url=recorder.url.replace("http", "https")).ask(STATE, [PLAIN])
+
+
+async def test_a_proxy_tunnels_https_and_never_sees_plain_http(build, key, recorder, monkeypatch):
+    seen = []
+
+    async def refuse(reader, writer):
+        seen.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        for name in ("http_proxy", "https_proxy", "no_proxy"):
+            address = "" if name == "no_proxy" else f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+            monkeypatch.setenv(name, address)
+            monkeypatch.setenv(name.upper(), address)
+        await build("kev", base_url=recorder.url).ask(STATE, [PLAIN])
+        with pytest.raises(ProviderBusy, match="cannot connect"):
+            await build("kev", base_url=recorder.url.replace("http", "https")).ask(STATE, [PLAIN])
+    assert [request.split()[0] for request in seen] == [b"CONNECT"] and key.encode() not in seen[0]
+
+
+async def test_a_machine_without_certificates_still_reaches_a_model(build, recorder, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "none"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    assert len((await build("kev", base_url=recorder.url).ask(STATE, [PLAIN])).answers) == 1
