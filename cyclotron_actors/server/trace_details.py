@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..learning.head import Head
 from ..store.database import to_json
 from ..store.store import EVENT_JSON, Store, StoredDecision
 from .trace_outline import Editions
+from .trace_weights import Texts, Weights, weights_of
 
 MAX_DETAILS = 1000
 
@@ -118,47 +120,58 @@ class DetailReader:
                  WHERE item IN (SELECT value FROM json_each(?)) AND position >= 0"""
         replies = dict(await store.database.json(sql, to_json(items)))
         exchanges = {}
-        for event, decision in zip(events, decisions, strict=True):
-            definition, values = editions.definitions[editions.index(event.seq)], contents[decision.item]
-            fields = [name for name in definition.fields or sorted(values) if name in values]
-            model, answers = replies[decision.position]
-            text = text_of({name: values[name] for name in fields})
+
+        def likeness(pair: tuple[Decided, StoredDecision]) -> tuple[int, dict[str, int], bool]:
+            event, decision = pair
+            versions = {name: result.version for name, result in event.decision.results.items()}
+            return editions.index(event.seq), versions, decision.item in embeddings
+
+        for (edition, versions, embedded), group in groupby(zip(events, decisions, strict=True), likeness):
+            definition, (alike, stored) = editions.definitions[edition], zip(*group, strict=True)
+            values = [contents[decision.item] for decision in stored]
+            states = [{name: own[name] for name in definition.fields or sorted(own) if name in own} for own in values]
+            vectors = None
             # The store keeps the embeddings of its newest encoder only.
-            current = definition.learning.embeddings == editions.definitions[-1].learning.embeddings
-            embedded = embeddings.get(decision.item) if current else None
-            whys = await self._whys(definition, event, decision, [*answers.values()], text, embedded)
-            exchanges[event.seq] = Exchange(values=values, fields=fields, model=model, classifiers=whys)
+            if embedded and definition.learning.embeddings == editions.definitions[-1].learning.embeddings:
+                vectors = np.array([np.frombuffer(embeddings[decision.item], np.float16) for decision in stored])
+            texts = Texts([*map(text_of, states)], vectors)
+            served = {name: await self._version(definition, name, number) for name, number in versions.items()}
+            # A decision's answers are stored in the order of its `Plan`: each distinct question once.
+            distinct = dict.fromkeys(question.key for each in served.values() for question in each.questions)
+            models, answers = zip(*(replies[decision.position] for decision in stored), strict=True)
+            by_key = [dict(zip(distinct, own.values(), strict=True)) for own in answers]
+            whys = {name: self._whys(name, each, alike, stored, by_key, texts) for name, each in served.items()}
+            for row, event in enumerate(alike):
+                parts = {name: column[row] for name, column in whys.items()}
+                exchanges[event.seq] = Exchange(
+                    values=values[row], fields=tuple(states[row]), model=models[row], classifiers=parts
+                )
         return exchanges
 
-    async def _whys(
+    def _whys(
         self,
-        definition: CyclotronDefinition,
-        event: Decided,
-        decision: StoredDecision,
-        answers: list[Answer],
-        text: str,
-        embedded: bytes | None,
-    ) -> dict[str, Why]:
-        results = event.decision.results
-        served = {name: await self._version(definition, name, result.version) for name, result in results.items()}
-        # A decision's answers are stored in the order of its `Plan`: each distinct question once.
-        distinct = dict.fromkeys(question.key for each in served.values() for question in each.questions)
-        by_key = dict(zip(distinct, answers, strict=True))
-        embedding = np.frombuffer(embedded, np.float16) if embedded else None
-        whys = {}
-        for name, (version, questions, head, refit) in served.items():
-            own = [by_key[question.key] for question in questions]
+        name: str,
+        served: _Served,
+        events: Sequence[Decided],
+        decisions: Sequence[StoredDecision],
+        by_key: Sequence[dict[str, Answer]],
+        texts: Texts,
+    ) -> list[Why]:
+        version, questions, head, refit = served
+        answers = [[own[question.key] for question in questions] for own in by_key]
+        weights: Sequence[Weights | None] = [None] * len(events)
+        if head and (texts.embeddings is not None or not head.uses_embeddings):
+            labels = [questions[0].labels.index(event.decision.results[name].label) for event in events]
+            supporting = [question.name for question in version.context.supporting_questions]
+            weights = weights_of(head, answers, texts, labels, supporting)
+        whys = []
+        for event, decision, own, weighed in zip(events, decisions, answers, weights, strict=True):
             sent = [for_item(question, decision.text_key, decision.arrived_at) for question in questions]
             self._questions |= {question.key: question for question in sent}
-            weights = None
-            if name in event.raw and head and (embedding is not None or not head.uses_embeddings):
-                names = [question.name for question in version.context.supporting_questions]
-                weights = head.explain(
-                    own, text, embedding, names, label=questions[0].labels.index(results[name].label)
-                )
             asked = [(question.key, answer) for question, answer in zip(sent, own, strict=True)]
-            later = refit if weights is not None and refit > event.seq else None
-            whys[name] = Why(asked=asked, rubric_idea=version.ideas.get("rubric"), weights=weights, later_refit=later)
+            weighed = weighed if name in event.raw else None
+            later = refit if weighed is not None and refit > event.seq else None
+            whys.append(Why(asked=asked, rubric_idea=version.ideas.get("rubric"), weights=weighed, later_refit=later))
         return whys
 
     async def _version(self, definition: CyclotronDefinition, name: str, number: int) -> _Served:
