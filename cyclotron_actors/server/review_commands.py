@@ -9,7 +9,7 @@ import strawberry
 from strawberry.scalars import JSON
 
 from ..domain.decisions import Decision, Review
-from ..domain.errors import InvalidInput
+from ..domain.errors import Conflict, InvalidInput
 from ..store.store import Store
 from .context import Info, command_of, within
 from .run_views import Run
@@ -25,7 +25,7 @@ class LabelInput:
     label: str | None = strawberry.field(default=None, description="Null skips: it closes without teaching.")
     explanation: str | None = None
     expected_review_id: str | None = strawberry.field(
-        default=None, description="For a correction: it is a Conflict unless this review still gives the label."
+        default=None, description="Makes it a correction of this review. Without it, a label that stands is a Conflict."
     )
 
 
@@ -102,15 +102,35 @@ class ReviewCommands:
         if len({each.classifier for each in labels}) < len(labels):
             raise InvalidInput("this review names a classifier twice; give each one label")
         service = info.context.service
-        review = await (await service.live(run)).review(
-            decision,
-            {each.classifier: each.label for each in labels},
-            {each.classifier: each.explanation for each in labels if each.explanation is not None},
-            review_id=command_of(info).id,
-            reviewer=reviewer,
-            expected_review_id={each.classifier: each.expected_review_id for each in labels if each.expected_review_id},
-        )
-        return Reviewed(review=review, card=await Run.of(await service.run(run)).read_card(info, decision))
+        cyclotron, view = await service.live(run), Run.of(await service.run(run))
+        card = await view.read_card(info, decision)
+        corrected = {each.classifier: each.expected_review_id for each in labels if each.expected_review_id}
+        # Unless it is a correction, a review may replace only a skip, or a label that is being asked for again.
+        # Otherwise it expects none, and the coordinator checks that as it writes.
+        expected: dict[str, Any] = dict.fromkeys(each.classifier for each in labels)
+        expected |= {s.classifier: s.review_id for s in card.labels if not s.label or s.classifier in card.awaiting}
+        explanations = {
+            each.classifier: each.explanation
+            for each in labels
+            if each.explanation or (each.explanation == "" and each.classifier in corrected)
+        }
+        try:
+            review = await cyclotron.review(
+                decision,
+                {each.classifier: each.label for each in labels},
+                explanations,
+                review_id=command_of(info).id,
+                reviewer=reviewer,
+                expected_review_id=expected | corrected,
+            )
+        except Conflict:
+            for standing in (await view.read_card(info, decision)).labels:
+                if (name := standing.classifier) not in corrected and expected.get(name, standing.review_id) is None:
+                    said = f"labelled it {standing.label!r}" if standing.label else "skipped it"
+                    fix = "that stands. To change it, correct it (in the API, give its reviewId as expectedReviewId)"
+                    raise Conflict(f"another review has already {said} for {name!r}, and {fix}") from None
+            raise
+        return Reviewed(review=review, card=await view.read_card(info, decision))
 
     @strawberry.mutation(description="Retract the item's labels, or one classifier's, and open its decision again.")
     async def undo_review(

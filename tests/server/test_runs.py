@@ -69,6 +69,22 @@ async def test_a_request_id_does_one_thing_once_even_when_sent_at_the_same_time(
     assert [event["type"] for event in found["events"]["events"]] == ["decision", "review"]
 
 
+async def test_of_two_people_on_one_queue_the_second_replaces_a_label_only_by_correcting_it(api):
+    run = await api.start_run(make_definition(learning=False), make_items(3))
+    card, skipped, raced = await api.next_cards(run, 3)
+    [first] = (await api.review(run, card, {"urgent": {"label": "yes", "explanation": "down"}}))["labels"]
+    for label in ("no", None, {"label": "yes", "explanation": "other words"}):
+        with pytest.raises(Refused, match="Conflict: another review has already labelled it 'yes' for 'urgent'"):
+            await api.review(run, card, {"urgent": label})
+    assert (await api.get("run", f"reviewed {{ {CARD} }}", id=run))["reviewed"][0]["labels"] == [first]
+    corrected = await api.review(run, card, {"urgent": {"label": "no", "expectedReviewId": first["reviewId"]}})
+    await api.review(run, skipped, {"urgent": None})
+    labelled = await api.review(run, skipped, {"urgent": "no"})
+    assert [each["labels"][0]["label"] for each in (corrected, labelled)] == ["no", "no"]
+    both = [api.review(run, raced, {"urgent": label}) for label in ("yes", "no")]
+    assert {type(each) for each in await asyncio.gather(*both, return_exceptions=True)} == {dict, Refused}
+
+
 async def test_the_next_items_are_ready_and_labels_are_saved_while_the_provider_is_down(paid):
     api, provider = paid
     items = make_items(6)
