@@ -45,10 +45,12 @@ class _Words:
         self.names: list[str] = []
         self.offsets = [0]
         """Text i has the distinct words `names[offsets[i]:offsets[i + 1]]`."""
-        numbers, lengths, lead = [], [], np.cumsum([0, *(len(normal.split()) for normal in normals)])
-        for normal in normals:
+        numbers: list[int] = []
+        lengths: list[int] = []
+        split = [normal.split() for normal in normals]
+        lead = np.cumsum([0, *map(len, split)])
+        for words in split:
             known: dict[str, int] = {}
-            words = normal.split()
             numbers += [known.setdefault(w.strip(".,;:!?()") or w, len(self.names) + len(known)) for w in words]
             lengths += map(len, words)
             self.names += known
@@ -85,7 +87,8 @@ def weights_of(
     found = [list(zip(names, own, strict=True)) for own in blocks.round(4).tolist()]
     if head.ngrams:
         values, places = head.ngrams.terms(features)
-        table, sizes = head.ngrams.coefficients, np.diff(features.offsets)  # type: ignore[arg-type]
+        assert features.offsets is not None
+        table, sizes = head.ngrams.coefficients, np.diff(features.offsets)
         contrast = table[places, chosen.repeat(sizes)].astype(np.float64) - table[places, rivals.repeat(sizes)]
         words, by_word = texts.words.names, texts.words.weigh(values * contrast).round(4)
         order = -np.abs(by_word)
