@@ -127,13 +127,13 @@ class Coordinator:
                 transaction.log(ReviewRateChanged(classifier=name, summary=f"{set_by} {change}."))
             mark_done(transaction, command_id, rate)
 
-    async def apply(self, command_id: str, classifier: str, transition: Transition) -> None:
+    async def apply(self, command_id: str, classifier: str, transition: Transition, result: str = "done") -> None:
         """Make one transition of a classifier's `Learner`, once."""
         self._go_live()
         async with self._books.transaction() as transaction:
             if not await done_before(self._books, command_id, transition[0]):
                 await self._wheels.apply(transaction, {classifier: [transition]})
-                mark_done(transaction, command_id, transition[0])
+                mark_done(transaction, command_id, transition[0], result)
 
     async def charge(self, classifier: str, kind: JobKind, terms: Terms) -> None:
         """Run the pending or next job of this kind on `terms`, resuming it if it had stopped."""

@@ -66,7 +66,10 @@ class Service:
         return self._locks.setdefault(name, asyncio.Lock())
 
     async def once(self, command: Command, action: Callable[[], Awaitable[object]]) -> Any:
-        """For a command whose effect lies outside the catalog. Returns its result as JSON data."""
+        """For a command whose effect lies outside the catalog. Returns its result as JSON data.
+
+        After a crash the action may run again, so it must itself take effect once, as a store's commands do by id.
+        """
         async with self.turn(f"command:{command.id}"):
             if earlier := await self.catalog.result_of(command):
                 return earlier[0]

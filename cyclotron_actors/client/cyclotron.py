@@ -148,14 +148,22 @@ class Cyclotron(Records, Editions, Learning):
         return await self._coordinator.undo_review(request_id or uuid4().hex, decision_id, name, wait)
 
     async def set_review_rate(
-        self, rate: float | None, *, set_by: str, expires_at: datetime | None = None, classifier: str | None = None
+        self,
+        rate: float | None,
+        *,
+        set_by: str,
+        expires_at: datetime | None = None,
+        classifier: str | None = None,
+        request_id: str | None = None,
     ) -> None:
         """Set the share of confident decisions that is reviewed, or with None hand it back to the program."""
         if rate is not None and not 0 <= rate <= 1:
             raise InvalidInput(f"a review rate is a share from 0 to 1, not {rate}")
         named = [self.definition.classifier(classifier)] if classifier else self.definition.classifiers
         expiry = expires_at.timestamp() if expires_at else None
-        await self._coordinator.set_review_rate(uuid4().hex, [each.id for each in named], rate, set_by, expiry)
+        await self._coordinator.set_review_rate(
+            request_id or uuid4().hex, [each.id for each in named], rate, set_by, expiry
+        )
 
     async def replay(self, labels: Iterable[LabeledItem | Mapping[str, Any]]) -> int:
         """Learn from labels that you already have: each item is decided, and then its labels are revealed.

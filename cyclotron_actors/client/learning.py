@@ -66,10 +66,12 @@ class Learning(Connected):
         if stopped := await self._coordinator.settle():
             raise stopped[0]
 
-    async def restore_version(self, number: int, classifier: str | None = None) -> None:
+    async def restore_version(
+        self, number: int, classifier: str | None = None, *, request_id: str | None = None
+    ) -> None:
         """Make an earlier version's context serve again, as a new version with a head fitted on today's labels."""
         name = self.definition.classifier(classifier).id
-        await self._apply(name, "restore", await self._coordinator.read(_restorable, name, number))
+        await self._apply(name, "restore", await self._coordinator.read(_restorable, name, number), id=request_id)
         await self._coordinator.settle(["refit"])
 
     async def step(
@@ -81,12 +83,13 @@ class Learning(Connected):
         resume: bool = False,
         feature_groups: Sequence[Sequence[str]] = (),
         max_group_configurations: int = 8,
+        request_id: str | None = None,
     ) -> StepResult:
         """Run one stage now, whatever its trigger says, and wait for it. `classifier` refits the head.
 
         At `request_budget` new requests it pauses, keeping what it paid for, until it is called with `resume`.
         Each of `feature_groups` lists ids from the `feature_bank`. It is tried whole and without each member, in
-        place of asking the optimizer.
+        place of asking the optimizer. Sent again with its `request_id`, it only waits for the stage that it began.
         """
         name, coordinator, ceiling = self._learner(classifier), self._coordinator, self.connection.ceiling
         _require(stage, (*STAGES, "classifier"))
@@ -100,18 +103,19 @@ class Learning(Connected):
         kind: JobKind = "round" if stages or ideas else "refit"
         account = f"step:{self.connection.account}:{name}"
         unfinished = kind == "round" and await coordinator.read(_has_job_on, account)
-        if unfinished and not resume:
+        repeated = await self._result_of(request_id)
+        if unfinished and not (resume or repeated):
             raise InvalidInput(f"an earlier step of {name!r} is unfinished; pass resume=True to go on with it")
 
         cursor = (await coordinator.read(Store.checkpoint)).events
         used = (await ceiling.accounts([account]))[0].usage.requests
         if kind == "refit":
-            await self._apply(name, "refit")
-        else:
+            await self._apply(name, "refit", id=request_id)
+        elif not repeated:
             await ceiling.set_limits(account, Limits(max_requests=None if budget is None else used + budget))
             await coordinator.charge(name, kind, self.connection.terms)
-            if not unfinished:
-                await self._apply(name, "request", stages, ideas, account)
+            # Going on starts nothing, but its id is recorded all the same.
+            await self._apply(name, *(["note"] if unfinished else ["request", stages, ideas, account]), id=request_id)
         stopped = await coordinator.settle([kind], name)
         if stopped and not isinstance(stopped[0], Paused):
             raise stopped[0]
@@ -140,19 +144,22 @@ class Learning(Connected):
         supporting_questions: Sequence[SupportingQuestion | Mapping[str, Any]] = (),
         remove_questions: Sequence[str] = (),
         current_datetime: bool | None = None,
+        request_id: str | None = None,
     ) -> str:
         """Put your own idea to the gate, and return its id in `ideas`. It changes one part of the context.
 
         You may have seen any label so far, so only later ones are evidence for it.
         """
         owner = self._learner(classifier)
+        if earlier := await self._result_of(request_id):
+            return earlier
         change = {"rubric": rubric, "criteria": criteria, "current_datetime": current_datetime}
         given = change | {"questions": supporting_questions, "remove": remove_questions}
         idea = validate(Idea, {"change": given, "operator": "person", "name": name}, "idea")
         idea = Idea.model_validate(redacted(idea.model_dump(), self.connection.secrets))
         ids = None if example_ids is None else [str(item) for item in example_ids]
         idea = await self._coordinator.look(owner, "round", partial(looks.checked, idea, ids))
-        await self._apply(owner, "request", [], [idea], None)
+        await self._coordinator.apply(request_id or uuid4().hex, owner, ("request", ([], [idea], None)), idea.id)
         return idea.id
 
     async def set_optimizer_context(
@@ -202,8 +209,14 @@ class Learning(Connected):
     async def _active(self, classifier: str) -> Any:
         return await self._coordinator.read(Store.version, classifier)
 
-    async def _apply(self, classifier: str, transition: str, *arguments: object) -> None:
-        await self._coordinator.apply(uuid4().hex, classifier, (transition, arguments))
+    async def _result_of(self, request_id: str | None) -> str | None:
+        """None unless that command was carried out."""
+        earlier = await self._coordinator.read(Store.command, request_id) if request_id else None
+        return earlier[1] if earlier else None
+
+    async def _apply(self, classifier: str, transition: Any, *arguments: object, id: str | None = None) -> None:
+        """With an `id`, it is applied once however often it is sent."""
+        await self._coordinator.apply(id or uuid4().hex, classifier, (transition, arguments))
 
 
 def _require(stage: str, known: Sequence[str]) -> None:

@@ -197,9 +197,9 @@ class Learner:
         self._step.events.append(GuidanceSet(classifier=self.classifier.id, blob=name, exposed=self.portfolio.exposed))
         self.schedule.triggers.wake()
 
-    def note(self, moment: Moment, event: LearningEvent) -> None:
-        """Log an application's own mark."""
-        self._step.events.append(event)
+    def note(self, moment: Moment, *events: LearningEvent) -> None:
+        """Log an application's own marks."""
+        self._step.events.extend(events)
 
     def _invalidate(self, moment: Moment, reason: str, backfill: bool = False) -> None:
         self._update(corrections=self.portfolio.corrections + 1)

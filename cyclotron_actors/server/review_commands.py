@@ -154,7 +154,7 @@ class ReviewCommands:
         service = info.context.service
         cyclotron = await service.live(run)
         options: Any = {"set_by": set_by, "expires_at": expires_at, "classifier": classifier}
-        await service.once(command_of(info), lambda: cyclotron.set_review_rate(rate, **options))
+        await service.once(command_of(info), lambda: cyclotron.set_review_rate(rate, request_id=request_id, **options))
         return Run.of(await service.run(run))
 
     @strawberry.mutation(
@@ -176,7 +176,7 @@ class ReviewCommands:
 
         async def step() -> object:
             options: Any = {"classifier": classifier, "request_budget": request_budget, "resume": resume}
-            result = await cyclotron.step(cast(Any, stage), **options)
+            result = await cyclotron.step(cast(Any, stage), request_id=request_id, **options)
             return {"status": result.status, "reason": result.reason, "requests": result.requests}
 
         return StageResult(**await service.once(command_of(info), step))
@@ -199,7 +199,8 @@ class ReviewCommands:
         cyclotron = await service.live(run)
         idea: Any = {"name": name, "rubric": rubric, "criteria": criteria, "example_ids": example_ids}
         idea |= {"supporting_questions": supporting_questions or (), "remove_questions": remove_questions or ()}
-        return str(await service.once(command_of(info), lambda: cyclotron.submit_idea(classifier=classifier, **idea)))
+        idea |= {"classifier": classifier, "request_id": request_id}
+        return str(await service.once(command_of(info), lambda: cyclotron.submit_idea(**idea)))
 
     @strawberry.mutation(description="Make an earlier version's context serve again, as a new version.")
     async def restore_version(
@@ -207,5 +208,7 @@ class ReviewCommands:
     ) -> Run:
         service = info.context.service
         cyclotron = await service.live(run)
-        await service.once(command_of(info), lambda: cyclotron.restore_version(version, classifier))
+        await service.once(
+            command_of(info), lambda: cyclotron.restore_version(version, classifier, request_id=request_id)
+        )
         return Run.of(await service.run(run))

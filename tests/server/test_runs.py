@@ -247,6 +247,26 @@ async def test_a_stage_runs_on_demand_and_its_ideas_and_blobs_can_be_read(api):
     assert blob["blob"]["id"] == "tickets"
 
 
+async def test_a_crash_before_the_catalog_has_noted_a_command_does_not_repeat_its_effect(api):
+    run = await api.start_run(make_definition(optimizer={"stages": []}), items := make_items(16))
+    await api.label(run, items, 16)
+    cyclotron = await api.service.live(run)
+    for field, selection, arguments in [
+        ("runStage", "status", {"stage": "rubric"}),
+        ("runStage", "status", {"stage": "classifier"}),
+        ("submitIdea", "", {"rubric": "An outage is urgent."}),
+        ("setReviewRate", "id", {"rate": 0.5, "setBy": "a test"}),
+        ("restoreVersion", "id", {"version": 1}),
+    ]:
+        outcomes = []
+        for _ in range(2):
+            result = await api.do(field, selection, requestId=f"{field} {arguments}", run=run, **arguments)
+            await cyclotron.settle()
+            outcomes.append((result, len(await cyclotron.trace_events())))
+            await api.service.catalog.write(lambda db: db.execute("DELETE FROM commands").rowcount)
+        assert outcomes[0] == outcomes[1], field
+
+
 async def test_a_replay_needs_labels_that_fit_its_definition(api):
     for labels, refusal in [({}, "label some first"), ({"urgent": "maybe"}, "not a label of 'urgent'")]:
         with pytest.raises(Refused, match=refusal):
