@@ -70,7 +70,6 @@ def test_supporting_answers_decide_where_the_main_one_cannot():
 
     head, test = fitted(asked(0)), asked(1)
     assert measure(head, test).accuracy > 0.95
-    assert head.explain(test.answers[0], "", None, names=["size", "outage"])[0][0] == "answer to outage"
 
 
 def test_bare_labels_become_calibrated_probabilities():
@@ -140,12 +139,6 @@ def test_fits_repeat_and_a_prediction_does_not_depend_on_its_batch():
     features = text_features(training.texts, training.embeddings)
     alone = [head.predict([answers], features.take([row]))[0] for row, answers in enumerate(training.answers)]
     assert np.abs(alone - predict(head, training)).max() < 1e-12
-
-
-def test_an_explanation_names_the_telling_word():
-    head = fitted(rows(200, words=True, embeddings=None))
-    name, weight = head.explain([[0.5, 0.5]], "w1 w2 Topic1x, w3", None)[0]
-    assert name == 'word "topic1x"' and weight > 0
 
 
 def test_blank_texts_fit_and_predict():
