@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import aclosing
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from ..actors.replaying import FILE_STREAM, Stream
@@ -48,12 +49,12 @@ async def play(cyclotron: Cyclotron, directory: Path, until: int, retry_failed: 
         return
     stream = Stream(FILE_STREAM, until, "all", connection.terms._replace(retry_failed=retry_failed))
     source = partial(_feedback, directory)
-    async with aclosing(stream_items(connection, stream, source)) as updates:
+    async with aclosing(stream_items(connection, stream, source, frozen=True)) as updates:
         async for progress in updates:
             if progress.error:
                 raise progress.error
 
 
-def _feedback(directory: Path) -> Iterator[LabeledItem]:
+def _feedback(directory: Path, start: int) -> Iterator[LabeledItem]:
     with (directory / FEEDBACK_FILE).open("rb") as lines:
-        yield from map(LabeledItem.model_validate_json, lines)
+        yield from map(LabeledItem.model_validate_json, islice(lines, start, None))

@@ -16,15 +16,21 @@ MAX_CHUNK_BYTES = 8_000_000
 
 
 async def stream_items(
-    connection: Connection, stream: Stream, source: Callable[[], Iterable[LabeledItem]]
+    connection: Connection, stream: Stream, source: Callable[..., Iterable[LabeledItem]], frozen: bool = False
 ) -> AsyncGenerator[Progress]:
-    """Yields progress, the last with `finished` set. `source` gives the items from the first at each call."""
+    """Yields progress, the last with `finished` set. `source` gives the items from the first at each call.
+
+    A `frozen` source cannot have changed since an earlier call, so it is given the row to start from, unchecked.
+    """
     coordinator = connection.coordinator
     try:
         while True:
             await coordinator.stop_replay(stream.name)
-            entries = _chained(connection, islice(source(), stream.rows))
-            if (cursor := await coordinator.stream_cursor(stream.name)) and cursor.rows:
+            cursor = await coordinator.stream_cursor(stream.name)
+            start, chain = (cursor.rows, cursor.chain) if frozen and cursor else (0, "")
+            items = source(start) if frozen else source()
+            entries = _chained(connection, islice(items, max(stream.rows - start, 0)), chain)
+            if cursor and cursor.rows > start:
                 last = next(islice(entries, cursor.rows - 1, None), None)
                 if last is None or last.chain != cursor.chain:
                     raise InvalidInput(
@@ -43,8 +49,7 @@ async def stream_items(
         await coordinator.stop_replay(stream.name)
 
 
-def _chained(connection: Connection, items: Iterable[LabeledItem]) -> Iterator[Entry]:
-    chain = ""
+def _chained(connection: Connection, items: Iterable[LabeledItem], chain: str) -> Iterator[Entry]:
     for item in items:
         entry = connection.entry(item, chain)
         chain = entry.chain
