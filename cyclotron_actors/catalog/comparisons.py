@@ -91,7 +91,7 @@ class Comparing:
                 if frozen.fingerprint != fingerprint:
                     raise Conflict("a run has changed since that preflight; get a new one, and approve its fingerprint")
                 self._check(frozen, authority)
-                needed = (await frozen.estimate(self._service.directory)).requests
+                needed = (await frozen.estimate(self._service.hosting.cache)).requests
                 if authority.max_requests is not None and authority.max_requests < needed:
                     raise InvalidInput(f"this comparison needs {needed:,} requests; raise maxRequests")
                 title = name or " against ".join(side.name[:90] for side in frozen.sides)

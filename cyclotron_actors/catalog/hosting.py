@@ -5,33 +5,47 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ..client.cluster import Cluster
 from ..client.cyclotron import Cyclotron
 from ..domain.budget import Account, Usage
+from ..domain.errors import InvalidInput
 from ..runtime import RuntimeName, connect
 from ..runtime.assembly import Commons, place_commons
+from ..runtime.base import Runtime, selects
 from ..runtime.registry import WORKSPACE
+from ..runtime.standing import standing_registry
 from .consent import Consent
 from .runs import Run
 
 
+class Placement(NamedTuple):
+    """Where a workspace's actors run, and where its answers are kept if not in its own folder."""
+
+    runtime: RuntimeName = "ray"
+    address: str | None = None
+    cache: Path | None = None
+
+
 class Hosting:
-    def __init__(self, directory: Path, cluster: Cluster, commons: Commons, consent: Consent) -> None:
-        self._directory, self.cluster, self.commons, self._consent = directory, cluster, commons, consent
+    def __init__(self, directory: Path, cache: Path, cluster: Cluster, commons: Commons, consent: Consent) -> None:
+        self._directory, self.cache, self._consent = directory, cache, consent
+        self.cluster, self.commons = cluster, commons
         self._handles: dict[str, tuple[object, Cyclotron]] = {}
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, directory: Path, runtime: RuntimeName, consent: Consent) -> AsyncIterator[Self]:
-        placer = await connect(runtime)
+    async def open(cls, directory: Path, consent: Consent, placement: Placement) -> AsyncIterator[Self]:
+        placer, cache = await connect(placement.runtime, placement.address), (placement.cache or directory).resolve()
+        if placement.address:
+            await _check_cluster(placer, consent)
         # Placed under the same names, these are the registry's own cache and ceiling.
         async with (
-            Cluster.open(directory, runtime=runtime) as cluster,
-            place_commons(placer, directory, directory, placer.here) as commons,
+            Cluster.open(directory, runtime=placement.runtime, cache=cache) as cluster,
+            place_commons(placer, directory, cache, placer.here) as commons,
         ):
-            hosting = cls(directory, cluster, commons, consent)
+            hosting = cls(directory, cache, cluster, commons, consent)
             spent = (await hosting.account(WORKSPACE)).usage
             allowed: Any = {
                 name: most + getattr(spent, name.removeprefix("max_"))
@@ -60,3 +74,13 @@ class Hosting:
 
     async def usage(self, run: str) -> Usage:
         return (await self.account(f"cyclotron:{run}")).usage
+
+
+async def _check_cluster(runtime: Runtime, consent: Consent) -> None:
+    if not any(node.head and selects(runtime.here or {}, node) for node in await runtime.nodes()):
+        raise InvalidInput("the server reads its runs' stores from the head node's disk; start it on that node")
+    if consent.live and await standing_registry(runtime):
+        raise InvalidInput(
+            "this cluster hosts cyclotrons, and its standing limits would not count what the server spends; "
+            "leave out --address or --confirm-live"
+        )

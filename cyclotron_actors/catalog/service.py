@@ -19,13 +19,12 @@ from ..client.cyclotron import Cyclotron
 from ..domain.definition import CyclotronDefinition
 from ..domain.errors import Conflict, InvalidInput
 from ..domain.validation import validate
-from ..runtime import RuntimeName
 from ..store.snapshot import restore_snapshot
 from ..store.store import STORE_FILE, Store
 from . import definitions, exports, lists, replays, runs
 from .consent import Consent
 from .database import Catalog, Command
-from .hosting import Hosting
+from .hosting import Hosting, Placement
 from .importing import known_as
 from .queue import Feeder, Next
 from .runs import Authority, Run, RunKind
@@ -41,12 +40,12 @@ class Service:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, directory: Path, consent: Consent, runtime: RuntimeName) -> AsyncIterator[Self]:
+    async def open(cls, directory: Path, consent: Consent, placement: Placement) -> AsyncIterator[Self]:
         async with AsyncExitStack() as stack:
             catalog = await stack.enter_async_context(Catalog.open(directory := directory.resolve()))
             for config in consent.configs:
                 await catalog.write(definitions.offer_cyclotron, config)
-            hosting = await stack.enter_async_context(Hosting.open(directory, runtime, consent))
+            hosting = await stack.enter_async_context(Hosting.open(directory, consent, placement))
             service = cls(directory, catalog, hosting, consent)
             stack.push_async_callback(service.tasks.close)
             yield service

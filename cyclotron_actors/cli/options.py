@@ -26,12 +26,13 @@ runtime_option = click.option(
     "--runtime", type=click.Choice(["ray", "inline"]), default="ray", help="Ray actors, or all in this process."
 )
 address_option = click.option("--address", help="An existing Ray cluster.")
+cache_option = click.option("--cache", type=FOLDER, help="Share answers between workspaces through this folder.")
 store_option = click.option("--store", type=FOLDER, required=True, help="The cyclotron's folder.")
 _SHARED = [
     json_option,
     runtime_option,
     address_option,
-    click.option("--cache", type=FOLDER, help="Share answers between workspaces through this folder."),
+    cache_option,
     click.option("--retry-failed", is_flag=True, help="Repeat attempts that failed and may have been billed."),
     click.option("--dry-run", is_flag=True, help="Print the requests and cost, and make no call."),
     click.option("--confirm-live", is_flag=True, help="Allow a provider or optimizer that is reached over HTTP."),

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ..domain.errors import InvalidInput, MissingExtra
-from .options import COUNT, FILE, FOLDER, json_option, runtime_option
+from .options import COUNT, FILE, FOLDER, address_option, cache_option, json_option, runtime_option
 
 workspace_option = click.option(
     "--workspace", type=FOLDER, default="var/workspace", show_default=True, help="The workspace's folder."
@@ -23,6 +23,8 @@ workspace_option = click.option(
 @click.option("--allow-host", "allowed_hosts", multiple=True, help="Another name under which it is reached.")
 @json_option
 @runtime_option
+@address_option
+@cache_option
 @click.option("--confirm-live", is_flag=True, help="Allow providers and optimizers that are reached over HTTP.")
 @click.option("--max-requests", type=COUNT, help="New decision requests allowed, over all runs, until it stops.")
 @click.option("--max-optimizer-calls", type=COUNT, help="New optimizer calls allowed, likewise.")

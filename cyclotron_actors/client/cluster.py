@@ -63,12 +63,15 @@ class Cluster:
         return Opening(connected)
 
     @staticmethod
-    def open(directory: str | os.PathLike[str], *, runtime: RuntimeName = "ray") -> Opening[Cluster]:
+    def open(
+        directory: str | os.PathLike[str], *, runtime: RuntimeName = "ray", cache: str | os.PathLike[str] | None = None
+    ) -> Opening[Cluster]:
         """Host the cyclotrons of a folder from this process, for as long as the block lasts."""
+        arguments = (Path(directory).resolve(), runtime, False, Path(cache or directory).resolve())
 
         @asynccontextmanager
         async def opened() -> AsyncIterator[Cluster]:
-            async with InlineRuntime().place(Spec("registry", Registry, (Path(directory).resolve(), runtime))) as own:
+            async with InlineRuntime().place(Spec("registry", Registry, arguments)) as own:
                 await own.start()
                 yield Cluster(await connect(runtime), own)
 

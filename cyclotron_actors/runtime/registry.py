@@ -96,9 +96,12 @@ class _Awake:
 class Registry:
     """Drivers ask it for an address and then go there directly. After a crash here, every cyclotron is asleep."""
 
-    def __init__(self, directory: Path, runtime: RuntimeName, standing: bool = False) -> None:
+    def __init__(
+        self, directory: Path, runtime: RuntimeName, standing: bool = False, cache: Path | None = None
+    ) -> None:
         """A `standing` registry is a cluster's own, whose cache and ceiling outlive it."""
         self._directory, self._runtime_name, self._standing = directory, runtime, standing
+        self._cache_directory = cache or directory
         self._awake: dict[str, _Awake] = {}
         self._objects: dict[str, Objects] = {}
         self._stewards: dict[str, Steward] = {}
@@ -116,7 +119,7 @@ class Registry:
             runtime = self._runtime = await connect(self._runtime_name)
             self._head = next(node.name for node in await runtime.nodes() if node.head)
             self._commons = await stack.enter_async_context(
-                place_commons(runtime, self._directory, self._directory, runtime.here, self._standing)
+                place_commons(runtime, self._directory, self._cache_directory, runtime.here, self._standing)
             )
             await self._commons.start()
             self._stack = stack.pop_all()

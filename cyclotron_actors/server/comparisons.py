@@ -87,7 +87,7 @@ class ComparisonQueries:
     ) -> Preflight:
         service = info.context.service
         frozen = await Comparing(service).preflight(first, second, within("limit", limit, MAX_COMPARED))
-        estimate = await frozen.estimate(service.directory)
+        estimate = await frozen.estimate(service.hosting.cache)
         sides = [
             ComparedSide(
                 name=side.name, versions=JSON({name: side.versions[name].number for name in frozen.classifiers})

@@ -13,9 +13,9 @@ from urllib.parse import quote
 import uvicorn
 
 from ..catalog.consent import Consent
+from ..catalog.hosting import Placement
 from ..catalog.service import Service
 from ..domain.errors import InvalidInput
-from ..runtime import RuntimeName
 from .app import MAX_BODY_BYTES, create_app
 from .guard import token_for
 
@@ -46,9 +46,9 @@ async def serving(
     host: str = "127.0.0.1",
     port: int = 0,
     allowed_hosts: Collection[str] = (),
-    runtime: RuntimeName = "ray",
+    **placement: Any,
 ) -> AsyncIterator[Served]:
-    """Serves a workspace for as long as the block lasts. Port 0 takes any free one."""
+    """Serves a workspace for as long as the block lasts. Port 0 takes any free one. The rest is a `Placement`."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -56,7 +56,7 @@ async def serving(
     with listener:
         # asyncio would set this itself, but only on a socket that it made. Without it, each reply waits 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        async with Service.open(directory, consent or Consent(), runtime) as service:
+        async with Service.open(directory, consent or Consent(), Placement(**placement)) as service:
             token = token_for(service.directory)
             config = uvicorn.Config(
                 create_app(service, token, [host, *allowed_hosts]),

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import subprocess
 from uuid import uuid4
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from cyclotron_actors.server.schema import SCHEMA_FILE, schema
 from tests.support.api import Api, Refused, server_process
 from tests.support.servers import simulated_server
-from tests.support.tasks import make_definition, make_items, write_task
+from tests.support.tasks import command, make_definition, make_items, write_task
 
 PAID = {"confirmLive": True, "maxRequests": 500}
 
@@ -108,3 +109,24 @@ async def test_a_workspace_loses_and_doubles_nothing_when_its_server_on_ray_is_k
                 kinds = [event["type"] for event in events]
                 assert [kinds.count(kind) for kind in ("decision", "review", "undo")] == [70, 72, 1]
         assert process.returncode == 0
+
+
+@pytest.mark.long
+async def test_a_server_joins_a_cluster_but_does_not_spend_past_its_standing_limits(tmp_path):
+    def run(*arguments):
+        return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=120)
+
+    address = run("cluster", "start", "--workspace", tmp_path / "cluster").stdout.strip()
+    assert address
+    try:
+        with server_process(tmp_path / "served", "--address", address) as (_, link):
+            async with Api(link["url"], link["token"]) as api:
+                await api.label(await api.start_run(make_definition(), items := make_items(2)), items, 2)
+                actors = json.loads(run("actors", "--address", address, "--json").stdout)["actors"]
+        assert "coordinator" in {actor["role"] for actor in actors}
+        assert list(tmp_path.glob("served/stores/*/store.sqlite3"))
+        paid = ("--address", address, "--confirm-live", "--max-requests", 1)
+        refused = run("serve", "--workspace", tmp_path / "served", "--port", 0, *paid)
+        assert (refused.returncode, "standing limits" in refused.stderr) == (2, True)
+    finally:
+        run("cluster", "stop", "--address", address)

@@ -267,6 +267,16 @@ async def test_a_crash_before_the_catalog_has_noted_a_command_does_not_repeat_it
         assert outcomes[0] == outcomes[1], field
 
 
+async def test_servers_that_take_turns_with_one_cache_pay_once(tmp_path):
+    requests = []
+    for name in ("first", "second"):
+        async with served(tmp_path / name, cache=tmp_path / "cache") as api:
+            run = await api.start_run(make_definition(learning=False), make_items(3))
+            assert len(await api.next_cards(run, 3)) == 3
+            requests.append((await api.get("run", "usage", id=run))["usage"]["requests"])
+    assert requests == [3, 0]
+
+
 async def test_a_replay_needs_labels_that_fit_its_definition(api):
     for labels, refusal in [({}, "label some first"), ({"urgent": "maybe"}, "not a label of 'urgent'")]:
         with pytest.raises(Refused, match=refusal):

@@ -123,8 +123,8 @@ class Api:
 
 
 @asynccontextmanager
-async def served(directory, consent=None):
-    async with serving(directory, consent, runtime="inline") as server, Api(server.url, server.token) as api:
+async def served(directory, consent=None, **options):
+    async with serving(directory, consent, runtime="inline", **options) as server, Api(server.url, server.token) as api:
         api.service = server.service
         yield api
 
