@@ -14,12 +14,13 @@ from ..domain.questions import Answer
 from .text import BITS, EMBEDDING_SCALE, FIRST_WORD_BUCKET, TextFeatures
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Indices = NDArray[np.intp]
 
 CLIP = 1e-3
 """Probabilities count as at least this, so that one overconfident answer cannot outvote all else."""
 SHARPNESS = 2.0
-_DAMPED = 1 + np.log(np.maximum(np.arange(256), 1))
+_DAMPED = 1 + np.log(np.maximum(np.arange(256, dtype=np.float32), 1))
 
 
 def raw_probabilities(main_answers: Sequence[Answer], k: int) -> Floats:
@@ -49,14 +50,14 @@ def similarity(products: NDArray[Any]) -> NDArray[Any]:
     return kernel
 
 
-def tf_idf(text: TextFeatures, idf: NDArray[Any]) -> Floats:
+def tf_idf(text: TextFeatures, idf: Singles) -> Singles:
     """The value of each n-gram, given its `idf`. A text's words and its characters each get half of a unit length."""
     assert text.offsets is not None and text.buckets is not None and text.counts is not None
-    values = _DAMPED[text.counts] * idf
-    half = np.repeat(np.arange(0, 2 * len(text.offsets) - 2, 2), np.diff(text.offsets))
-    half += text.buckets >= FIRST_WORD_BUCKET
-    scaled: Floats = values / np.sqrt(2 * np.bincount(half, values * values))[half]
-    return scaled
+    values: Singles = _DAMPED.take(text.counts) * idf
+    is_word = text.buckets >= FIRST_WORD_BUCKET
+    edges = np.union1d(text.offsets, np.flatnonzero(is_word[1:] != is_word[:-1]) + 1)
+    values /= np.sqrt(2 * np.add.reduceat(values * values, edges[:-1])).repeat(np.diff(edges))
+    return values
 
 
 @dataclass(frozen=True)
@@ -92,15 +93,21 @@ class NgramBlock:
         table[self.buckets] = np.arange(1, len(self.buckets) + 1)
         return table
 
-    def terms(self, text: TextFeatures) -> tuple[Floats, NDArray[np.uint16]]:
+    @cached_property
+    def _singles(self) -> tuple[Singles, Singles]:
+        """Arithmetic on half floats is slow."""
+        return self.idf.astype(np.float32), self.coefficients.astype(np.float32)
+
+    def terms(self, text: TextFeatures) -> tuple[Singles, NDArray[np.uint16]]:
         """Each n-gram's value, and its row of `coefficients`."""
         if text.buckets is None:
             raise ValueError("this head needs n-grams")
         rows = self._row_of.take(text.buckets)
-        return tf_idf(text, self.idf.take(rows)), rows
+        return tf_idf(text, self._singles[0].take(rows)), rows
 
     def scores(self, text: TextFeatures) -> Floats:
         values, rows = self.terms(text)
         assert text.offsets is not None
         spans = map(slice, text.offsets[:-1].tolist(), text.offsets[1:].tolist())
-        return np.array([values[span] @ self.coefficients.take(rows[span], axis=0) for span in spans])
+        doubles, coefficients = values.astype(np.float64), self._singles[1]
+        return np.array([doubles[span] @ coefficients.take(rows[span], axis=0) for span in spans])

@@ -16,7 +16,7 @@ from .head import Head
 from .metrics import Tally
 from .ridge import Fitted, Rows, fit_answers, fit_embeddings, fit_ngrams
 from .stacking import FOLDS, Stack
-from .text import text_features
+from .text import rounded
 from .training import MAX_ROWS, MIN_ROWS, MIN_ROWS_OF_ONE_CLASS, OBJECTIVES, TrainingSet
 
 PRIORS = {"raw": (0.5, 1.0), "answers": (0.0, 3.0), "embeddings": (2.0, 3.0), "ngrams": (4.0, 3.0)}
@@ -94,8 +94,7 @@ class _Fit:
             best, evidence = self._candidate(scores, asked, by_text, min(BIAS_SPREADS)), by_text
         else:
             targets = np.eye(self.classes)[self.labels[asked]]
-            targets -= np.average(targets, axis=0, weights=self.weights[asked])
-            self.fitted["answers"] = fit_answers(ratios, Rows(targets, self.weights[asked], self.groups[asked]))
+            self.fitted["answers"] = fit_answers(ratios, Rows(targets - targets.mean(axis=0), self.groups[asked]))
             best = evidence = self._select(scores | {"answers": self.fitted["answers"].scores}, asked, by_text)
 
         judged = evidence.probabilities, self.labels[evidence.rows], self.weights[evidence.rows]
@@ -127,23 +126,20 @@ class _Fit:
 
     def _text_blocks(self) -> dict[str, Fitted[Any]]:
         training, classes = self.training, self.classes
-        sizes = np.bincount(self.labels, self.weights, classes) + 1
+        sizes = np.bincount(self.labels, minlength=classes) + 1
         targets = np.eye(classes) - sizes / sizes.sum()
-        rows = Rows(targets[self.labels], self.weights, self.groups)
-        described = Rows(
-            np.vstack([rows.targets, targets]),
-            np.append(rows.weights, np.ones(classes)),
-            np.append(rows.groups, len(rows.groups) + np.arange(classes)),
-        )
+
+        def rows(descriptions: int) -> Rows:
+            own = np.arange(descriptions)
+            return Rows(targets[np.append(self.labels, own)], np.append(self.groups, len(self.groups) + own))
+
         blocks: dict[str, Fitted[Any]] = {}
         if (vectors := training.embeddings) is not None:
-            extra = training.description_embeddings
-            rounded = text_features(None, vectors if extra is None else np.vstack([vectors, extra])).embeddings
-            assert rounded is not None
-            blocks["embeddings"] = fit_embeddings(rounded, rows if extra is None else described)
+            described = vectors[:0] if training.description_embeddings is None else training.description_embeddings
+            blocks["embeddings"] = fit_embeddings(rounded(vectors), rounded(described), rows(len(described)))
         if training.texts is not None:
-            ngrams = text_features([*training.texts, *(training.descriptions or ())], None)
-            blocks["ngrams"] = fit_ngrams(ngrams, described if training.descriptions else rows)
+            descriptions = training.descriptions or ()
+            blocks["ngrams"] = fit_ngrams(training.texts, descriptions, rows(len(descriptions)))
         return blocks
 
     def _select(self, scores: dict[str, Floats], rows: Indices, prior: _Candidate | None) -> _Candidate:

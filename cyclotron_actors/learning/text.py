@@ -54,10 +54,7 @@ class TextFeatures:
 
 def text_features(texts: Sequence[str] | None, embeddings: NDArray[Any] | None) -> TextFeatures:
     """Word 1-2-grams and character 3-5-grams of `texts`, beside their `embeddings`. Either may be None."""
-    if embeddings is not None:
-        vectors = np.asarray(embeddings, np.float64)
-        lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-        embeddings = np.rint(vectors * (EMBEDDING_SCALE / lengths)).astype(np.int16)
+    embeddings = None if embeddings is None else rounded(embeddings)
     if texts is None:
         return TextFeatures(embeddings=embeddings)
     sizes, buckets, counts = [np.zeros(1, np.int64)], [np.zeros(0, np.int32)], [np.zeros(0, np.uint8)]
@@ -69,6 +66,14 @@ def text_features(texts: Sequence[str] | None, embeddings: NDArray[Any] | None) 
         buckets.append(keys & ((1 << BITS) - 1))
         counts.append(np.minimum(seen, 255).astype(np.uint8))
     return TextFeatures(np.concatenate(sizes).cumsum(), np.concatenate(buckets), np.concatenate(counts), embeddings)
+
+
+def rounded(embeddings: NDArray[Any]) -> NDArray[np.int16]:
+    """Each vector at a length of `EMBEDDING_SCALE`, in whole numbers."""
+    vectors = np.asarray(embeddings, np.float64)
+    lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    scaled: NDArray[np.int16] = np.rint(vectors * (EMBEDDING_SCALE / lengths)).astype(np.int16)
+    return scaled
 
 
 def ngram_spans(text: str) -> tuple[str, NDArray[np.intp], NDArray[np.intp], NDArray[np.int32]]:

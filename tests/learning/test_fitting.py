@@ -10,7 +10,7 @@ from cyclotron_actors.learning.blocks import softmax
 from cyclotron_actors.learning.fitting import fit_head
 from cyclotron_actors.learning.head import Head
 from cyclotron_actors.learning.metrics import Tally
-from cyclotron_actors.learning.ridge import Rows, fit_embeddings
+from cyclotron_actors.learning.ridge import Rows, fit_embeddings, fit_ngrams
 from cyclotron_actors.learning.text import text_features
 from cyclotron_actors.learning.training import OBJECTIVES, TrainingSet, next_refit
 
@@ -91,10 +91,28 @@ def test_duplicates_do_not_vouch_for_each_other():
 def test_held_out_scores_equal_those_of_a_fit_without_the_group():
     base = rows(30, vectors=2)
     features, targets = text_features(None, base.embeddings), np.eye(2)[base.labels]
-    weights, groups = np.linspace(0.5, 2, 30), np.arange(30) // 3
-    whole = fit_embeddings(features.embeddings, Rows(targets, weights, groups))
-    rest = fit_embeddings(features.embeddings[3:], Rows(targets[3:], weights[3:], groups[3:]))
-    assert whole.scores[:3] == pytest.approx(rest.build(1).scores(features.take([0, 1, 2])), abs=1e-3)
+    groups = np.arange(30) // 3
+    for fit, column in ((fit_embeddings, features.embeddings), (fit_ngrams, base.texts)):
+        whole = fit(column[:27], column[27:], Rows(targets, groups))
+        rest = fit(column[3:], column[:0], Rows(targets[3:], groups[3:]))
+        # The rarity of an n-gram is counted over all texts, so those scores agree only roughly.
+        tolerance = 1e-3 if fit is fit_embeddings else 0.05
+        expected = rest.build(1).scores(text_features(base.texts[:3], base.embeddings[:3]))
+        assert whole.scores[:3] == pytest.approx(expected, abs=tolerance)
+
+
+def test_a_head_is_the_same_whether_or_not_a_sibling_was_fitted_first():
+    training = rows(200, words=True, vectors=2, descriptions=["topic0x", "topic1x"])
+    first = fit_head(training)
+    fit_head(rows(50, seed=1))
+    fit_head(replace(training, labels=training.labels[::-1], descriptions=["other", "words"]))
+    assert fit_head(training) == first
+
+
+def test_a_word_that_only_a_description_has_speaks_for_its_class():
+    head = fitted(rows(60, (0.5, 0.5, 0), words=True, embeddings=None, descriptions=["first", "second", "zebra"]))
+    unknown, described = head.predict([[[1 / 3] * 3]] * 2, text_features(["giraffe", "zebra"], None))[:, 2]
+    assert described > 10 * unknown
 
 
 def test_weights_undo_a_biased_review():
