@@ -2,11 +2,11 @@
 
 Run `python -m scripts.benchmarks.breadth` after scripts/build-ui. It fails if a command, method or field goes untimed.
 The model is the simulated one, so the figures are the product's own time. They say nothing of quality.
+A whole replay is the same work through any interface, so only the command does one on every shape.
 """
 
 import argparse
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -17,13 +17,10 @@ PARTS = {"cli": commands, "python": calls, "graphql": fields, "cluster": cluster
 
 
 def measure(part, tasks, options):
-    timer = Timer(options.cpu)
-    # Each part has a process of its own, as a process joins one Ray.
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        seconds = pool.submit(PARTS[part].measure, tasks, timer, options.runtime).result()
+    seconds = PARTS[part].measure(tasks, Timer(options.cpu), options.runtime)
     untimed = [name for name in PARTS[part].names() if not any(f"{row} ".startswith(f"{name} ") for row in seconds)]
     assert not untimed, f"not timed: {untimed}"
-    return seconds
+    show(part, seconds, [task.shape for task in tasks], options.least)
 
 
 def show(part, seconds, shapes, least):
@@ -44,13 +41,19 @@ def main():
     parser.add_argument("--part", action="append", choices=PARTS)
     parser.add_argument("--least", type=float, default=0.5, help="rows that stay under this many seconds are merged")
     parser.add_argument("--cpu", action="store_true", help="CPU time of all its processes, for a busy machine")
-    parser.add_argument("--keep", type=Path, help="a new folder that keeps the tasks and stores, for profiling")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder that keeps the stores, to profile them or to run another part"
+    )
     options = parser.parse_args()
-    shapes = options.shape or list(SHAPES)
     with tempfile.TemporaryDirectory() as scratch:
-        tasks = [Task(Path(options.keep or scratch).resolve(), shape, options.items) for shape in shapes]
+        tasks = [
+            Task(Path(options.keep or scratch).resolve(), shape, options.items) for shape in options.shape or SHAPES
+        ]
         for part in options.part or PARTS:
-            show(part, measure(part, tasks, options), shapes, options.least)
+            # Each part has a process of its own, as a process joins one Ray.
+            (process := get_context("fork").Process(target=measure, args=(part, tasks, options))).start()
+            process.join()
+            assert not process.exitcode, f"the {part} part failed"
 
 
 if __name__ == "__main__":

@@ -20,20 +20,26 @@ def measure(tasks, timer, runtime):
         names()  # Imports all of it.
         await connect(runtime)
         for task in timer.each(tasks):
-            await jobs(task, timer, runtime)
+            await jobs(task, timer, runtime, task is tasks[0])
             await handle(task, timer, runtime)
 
     asyncio.run(run())
     return timer.seconds
 
 
-async def jobs(task, timer, runtime):
+async def jobs(task, timer, runtime, from_the_start):
     folder, data = task.folder, task.folder / "data.jsonl"
     with timer("CyclotronDefinition.load"):
         definition = CyclotronDefinition.load(folder / "config.toml")
     with timer("read_items"):
         list(api.read_items(data, definition))
-    with timer("replay"):
+    if from_the_start:
+        with timer("replay"):
+            await api.replay(definition, data, folder / "py-new", runtime=runtime)
+    snapshot = task.snapshot()
+    with timer("Cyclotron.restore"):
+        Cyclotron.restore(snapshot, folder / "py")
+    with timer("replay (resumed at its end)"):
         await api.replay(definition, data, folder / "py", runtime=runtime)
     with timer("screen"):
         await api.screen(definition, data, folder / "ideas.toml", folder / "py-screened", runtime=runtime)
@@ -80,8 +86,6 @@ async def handle(task, timer, runtime):
         await call("snapshot", folder / "py.zip")
         with timer("Cyclotron.open (closing)"):
             await stack.aclose()
-        with timer("Cyclotron.restore"):
-            Cyclotron.restore(folder / "py.zip", folder / "py-restored")
         with timer("Workspace.open"):
             workspace = await stack.enter_async_context(Workspace(folder / "py-workspace", runtime=runtime))
             await stack.enter_async_context(workspace.open(workspace.directory / "new", definition))

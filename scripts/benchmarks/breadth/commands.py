@@ -29,7 +29,7 @@ def measure(tasks, timer, runtime):
         "export labels": "--store run --out labels.csv",
         "export decisions": "--store run --out decisions.csv",
     }
-    once = {"demo": where, "replay --seeds 2": f"{data} --out seeds {where}"}
+    once = {"demo": where, "replay --seeds 2 --limit 100": f"{data} --out seeds {where}"}
     for task in timer.each(tasks):
         for name, rest in (lines | once if task is tasks[0] else lines).items():
             with timer(name):

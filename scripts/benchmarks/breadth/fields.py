@@ -37,7 +37,8 @@ def measure(tasks, timer, runtime):
             for task in timer.each(tasks):
                 session = Session(api, task, timer)
                 await session.catalog(files)
-                await session.read(await session.replay())
+                await session.replay(task is tasks[0])
+                await session.read(await session.compare())
                 await session.label()
 
     with ExitStack() as stack:
@@ -64,7 +65,7 @@ class Session:
         definition = CyclotronDefinition.load(self.task.folder / "config.toml").model_dump(mode="json") | {"id": name}
         await get("checkDefinition", definition=definition)
         await do("saveCyclotron", "id", definition=definition)
-        await do("saveClassifier", "id", classifier=definition["classifiers"][0] | {"rubric": RUBRIC})
+        await do("saveClassifier", "id", classifier=definition["classifiers"][0] | {"rubric": RUBRIC}, cyclotrons=[name])
         await do("revertCyclotron", "id", id=name)
         await do("activateCyclotron", "id", id=name, revision=1)
         await get("diff", "path before after", id=name, before=1, after=2)
@@ -88,15 +89,22 @@ class Session:
         with self.timer("/exports items.csv"):
             await self.api.download(f"lists/{name}/items.csv")
 
-    async def replay(self):
-        get, do, api, name = self.get, self.do, self.api, self.name
+    async def replay(self, to_the_end):
+        do, name = self.do, self.name
         run = (await do("createReplay", "id", name=name, itemList=name, cyclotron=name))["id"]
         await do("stepReplay", "id", run=run)
-        with self.timer("playReplay (to the end)"):
-            await api.do("playReplay", "id", run=run)
-            await do("pauseReplay", "id", run=run)
-            await api.do("playReplay", "id", run=run)
-            assert (await api.until("run", run, ["FINISHED", "PAUSED"]))["state"] == "FINISHED"
+        await do("playReplay", "id", run=run)
+        await do("pauseReplay", "id", run=run)
+        if to_the_end:
+            with self.timer("playReplay (to the end)"):
+                await self.api.do("playReplay", "id", run=run)
+                assert (await self.api.until("run", run, ["FINISHED", "PAUSED"]))["state"] == "FINISHED"
+
+    async def compare(self):
+        """Returns the run that holds the replayed data."""
+        get, api = self.get, self.api
+        upload = await api.upload("run.zip", self.task.snapshot().read_bytes())
+        run = (await self.do("importSnapshot", "id", name="recorded", upload=upload))["id"]
         approved = {"first": run, **await get("preflight", "fingerprint", first=run)}
         with self.timer("createComparison (to the end)"):
             comparison = (await api.do("createComparison", "id", **approved))["id"]
@@ -137,8 +145,7 @@ class Session:
             assert following.cancel(), following.result()
         for file in ("labels.csv", "decisions.csv", "trace.html", "snapshot.zip"):
             with self.timer(f"/exports {file}"):
-                content = await api.download(f"runs/{run}/{file}")
-        await self.do("importSnapshot", "id", name="recorded", upload=await api.upload("run.zip", content))
+                await api.download(f"runs/{run}/{file}")
 
     async def label(self):
         do, name = self.do, self.name

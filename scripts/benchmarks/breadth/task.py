@@ -28,7 +28,7 @@ class Task:
 
     def __init__(self, root, shape, items):
         self.shape, self.folder = shape, root / shape.replace(" ", "-")
-        self.folder.mkdir(parents=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         self._write(items, **SHAPES[shape])
 
     def _write(self, items, times=1, classifiers=2, classes=2, characters=470):
