@@ -17,6 +17,7 @@ from ..optimizer.job import Job
 from ..optimizer.portfolio import Portfolio
 from ..store.store import Store
 from ..store.transaction import Transaction
+from .fitter import Fitter
 from .plan import Asked, Plan
 from .wiring import Wiring
 
@@ -35,6 +36,7 @@ class Books:
 
     def __init__(self, wiring: Wiring, store: Store) -> None:
         self.wiring, self.store, self.definition = wiring, store, wiring.definition
+        self.fitter = Fitter(wiring.run_task)
         self.on_commit: Callable[[], None] = lambda: None
         self._lock = asyncio.Lock()
         self._committed = asyncio.Event()

@@ -14,6 +14,7 @@ from ..domain.items import Item, Partition, Values, text_of
 from ..domain.labels import Label, Row
 from ..domain.questions import Answer, Context
 from ..domain.record import hash_json
+from ..learning.training import TrainingSet
 from ..optimizer.services import Answers
 from ..optimizer.transports import Completion, Messages
 from ..store.store import StoredDecision, StoredLabel
@@ -117,6 +118,9 @@ class JobView:
 
     async def embed(self, texts: Sequence[str]) -> NDArray[np.float16] | None:
         return await self._answering.embed(texts)
+
+    async def fit(self, training: TrainingSet) -> bytes | None:
+        return await self._books.fitter.fit(training)
 
     async def head(self, name: str) -> bytes:
         owners = (sibling for sibling, version in self._job.siblings.items() if version.head == name)

@@ -33,7 +33,10 @@ from .wheels import Wheels
 
 FILE_STREAM = "file"
 MAX_BATCH = 512
-MAX_AHEAD = 2048
+AHEAD = 2048
+AHEAD_OF_FITS = 8192
+"""While a replay waits for a fit its requests go on, up to this many items ahead."""
+AHEAD_BYTES = 64_000_000
 COMMIT_SECONDS = 0.25
 ALL_REJECTED = 20
 """If the provider rejects this many items and accepts none, the fault is the config's and not theirs."""
@@ -65,7 +68,7 @@ class Replaying:
     ) -> None:
         self._books, self._wheels, self._answering, self._recording = books, wheels, answering, recording
         self._jobs, self.stream = jobs, stream
-        self._fed = self._cursor.rows
+        self._fed, self._bytes = self._cursor.rows, 0
         self._waiting: deque[Entry] = deque()
         self._window: deque[tuple[Entry, Inquiry]] = deque()
         self._wake, self._moved = asyncio.Event(), asyncio.Event()
@@ -84,6 +87,7 @@ class Replaying:
         if start == self._fed and entries:
             self._waiting += entries
             self._fed += len(entries)
+            self._bytes += sum([len(entry.content) for entry in entries])
             self._wake.set()
         if not self.task.done() and not self._has_room():
             self._moved.clear()
@@ -99,7 +103,7 @@ class Replaying:
         await self.task
 
     def _has_room(self) -> bool:
-        return self._fed < self.stream.rows and len(self._waiting) < MAX_AHEAD // 2
+        return self._fed < self.stream.rows and len(self._waiting) < AHEAD // 2 and self._bytes < AHEAD_BYTES
 
     async def _run(self) -> None:
         books, jobs = self._books, self._jobs
@@ -152,7 +156,7 @@ class Replaying:
         """How many more items can be decided before any learning, begun or not, can take effect."""
         books = self._books
         position, learning = books.checkpoint.position, books.definition.learning
-        unbegun = effect_at(position + 1, learning.max_lag) if learning.enabled else position + MAX_AHEAD
+        unbegun = effect_at(position + 1, learning.max_lag) if learning.enabled else position + AHEAD
         return min([unbegun, *(pending.effect_at for pending in books.jobs.values())]) - position
 
     def _settled_questions(self) -> int:
@@ -161,7 +165,8 @@ class Replaying:
         position, definition = books.checkpoint.position, books.definition
         # Until one item has been answered, the config itself is in doubt.
         first = max(ALL_REJECTED, 2 * books.wiring.provider.capabilities.concurrency)
-        horizons = [position + MAX_AHEAD if position else first]
+        ahead = AHEAD_OF_FITS if definition.learning.enabled else AHEAD
+        horizons = [position + ahead if position else first]
         proposing = definition.optimizer.transport != "none" or any(p.kept for p in books.portfolios.values())
         if definition.learning.enabled and proposing:
             horizons.append(effect_at(position + 1, definition.learning.max_lag))
@@ -210,8 +215,7 @@ class Replaying:
             await self._recording.score(transaction, batch, embeddings)
             labels = [label for item in batch for label in self._reveal(transaction, item)]
             await self._wheels.apply(transaction, self._recording.observations(labels))
-        for _ in batch:
-            self._window.popleft()
+        self._leave_window(len(batch))
         return None
 
     async def _ask_again(self) -> None:
@@ -232,7 +236,10 @@ class Replaying:
             cursor = self._cursor
             transaction.log(ItemFailed(item_id=entry.id, row=cursor.rows, reason=str(error)))
             cursor.rows, cursor.failed, cursor.chain = cursor.rows + 1, cursor.failed + 1, entry.chain
-        self._window.popleft()
+        self._leave_window(1)
+
+    def _leave_window(self, count: int) -> None:
+        self._bytes -= sum([len(self._window.popleft()[0].content) for _ in range(count)])
 
     def _reveal(self, transaction: Transaction, item: Answered) -> list[tuple[int, StoredLabel]]:
         """Record the decision, and then its labels if it is reviewed."""

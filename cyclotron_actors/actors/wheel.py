@@ -23,7 +23,6 @@ from ..optimizer.run import run_job
 from ..optimizer.services import Answers
 from ..optimizer.transports import Completion, Messages
 from ..providers.base import Capabilities
-from .wiring import RunTask
 
 if TYPE_CHECKING:
     from .coordinator import Coordinator
@@ -45,10 +44,9 @@ class Wheel:
         classifier: str,
         capabilities: Capabilities,
         coordinator: Coordinator,
-        run_task: RunTask,
     ) -> None:
         self._definition, self._classifier, self._capabilities = definition, classifier, capabilities
-        self._coordinator, self._run_task = coordinator, run_task
+        self._coordinator = coordinator
         self._revision: int | None = None
         self._head: tuple[str, Head] | None = None
         self._running: list[str] = []
@@ -83,7 +81,7 @@ class Wheel:
 
     async def run(self, job: Job, run: str, function: Any = run_job) -> Outcome:
         """Changes nothing, here or in the store. `run` is the pass to the job's frozen view."""
-        services = _Services(self._coordinator, run, self._run_task, self._capabilities)
+        services = _Services(self._coordinator, run, self._capabilities)
         self._running.append(job.kind)
         try:
             await self._coordinator.serve_job(run, "begin", ())
@@ -96,8 +94,8 @@ class Wheel:
 class _Services:
     """`optimizer.services.Services`, answered by the coordinator."""
 
-    def __init__(self, coordinator: Coordinator, run: str, run_task: RunTask, capabilities: Capabilities) -> None:
-        self._coordinator, self._run, self._run_task = coordinator, run, run_task
+    def __init__(self, coordinator: Coordinator, run: str, capabilities: Capabilities) -> None:
+        self._coordinator, self._run = coordinator, run
         self.independent_questions = capabilities.independent_questions
         self.max_labels = capabilities.max_labels
 
@@ -133,5 +131,5 @@ class _Services:
         return completion
 
     async def fit(self, training: TrainingSet) -> bytes | None:
-        head: bytes | None = await self._run_task("cyclotron_actors.learning.fitting:fit_head", training)
+        head: bytes | None = await self._serve("fit", training)
         return head

@@ -59,3 +59,4 @@ class Wiring:
     encoders: Sequence[ModelHost]
     """Empty if the heads use no embeddings."""
     optimizer: Optimizer | None
+    run_task: RunTask

@@ -10,6 +10,7 @@ from typing import Unpack
 
 import orjson
 
+from ..actors.fitter import Fitter
 from ..client.workspace import Workspace, WorkspaceOptions
 from ..domain.budget import Usage
 from ..domain.definition import CyclotronDefinition
@@ -95,7 +96,9 @@ class Screen:
         async with Workspace(out, **options) as workspace:
             terms, commons = await workspace.terms([self._provider]), await workspace.commons()
             alpha, asked = definition.optimizer.alpha / len(self._entrants), set[int]()
-            contests = [Contest(e, total, definition.seed, alpha, commons.runtime.run_task) for e in self._entrants]
+            contests = [
+                Contest(e, total, definition.seed, alpha, Fitter(commons.runtime.run_task)) for e in self._entrants
+            ]
             stopped = None
             try:
                 async with Survey(commons, terms, f"screen/{workspace.directory}", tick) as survey:

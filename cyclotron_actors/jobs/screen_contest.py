@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..actors.wiring import RunTask
+from ..actors.fitter import Fitter
 from ..domain.event_base import BaseEvent
 from ..domain.ideas import Verdict
 from ..domain.learning_events import IdeaJudged, IdeasMeasured
@@ -41,9 +41,9 @@ class Contest:
     A round's heads are fitted on the earlier rounds. The first has none before it, so its halves score each other.
     """
 
-    def __init__(self, entrants: Entrants, items: int, seed: int, alpha: float, run_task: RunTask) -> None:
+    def __init__(self, entrants: Entrants, items: int, seed: int, alpha: float, fitter: Fitter) -> None:
         self.classifier, self.ideas, self._rows = entrants.classifier, entrants.ideas, entrants.rows
-        self._seed, self._run_task, self._selection = seed, run_task, Selection(entrants.classifier)
+        self._seed, self._fitter, self._selection = seed, fitter, Selection(entrants.classifier)
         blank = Evidence()
         if self._selection.policy.evaluation_weighting == "equal_class":
             truth = [row.label.label for row in self._rows.values()]
@@ -123,7 +123,7 @@ class Contest:
             objective=self._selection.objective,
             seed=self._seed,
         )
-        data = await self._run_task("cyclotron_actors.learning.fitting:fit_head", training)
+        data = await self._fitter.fit(training)
         return Head.from_bytes(data) if data else None
 
 

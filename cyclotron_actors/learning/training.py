@@ -16,6 +16,7 @@ MIN_ROWS = 8
 """With fewer distinct labelled texts, the raw answer serves."""
 MIN_ROWS_OF_ONE_CLASS = 50
 """A short run of one label is chance. A long one shows that the others are rare, which is worth learning."""
+_AFTER_SURGE = 50
 OBJECTIVES = ("accuracy", "f1", "macro_f1", "balanced_accuracy", "precision", "recall", "brier")
 
 
@@ -49,6 +50,13 @@ def class_descriptions(labels: Sequence[str], criteria: Mapping[str, str]) -> li
     return [f"{label} {criteria.get(label, '')}".replace("_", " ").strip() for label in labels]
 
 
-def next_refit(labels_at_last_refit: int) -> int:
-    """The label count at which the next refit is due: after a seventh more, but at least 4 and at most 2,000."""
-    return max(MIN_ROWS, labels_at_last_refit + min(max(4, labels_at_last_refit // 7), 2000))
+def next_refit(labels: int, surged_at: int | None = None) -> int:
+    """The label count at which a refit is due, after one at `labels`. `surged_at` is where errors last surged.
+
+    While heads gain from more rows, that is after a seventh more. Past `MAX_ROWS` a refit only follows change, so they
+    thin out until each has all new rows, and come close together again after a surge.
+    """
+    wait = max(4, labels // 7) if labels < MAX_ROWS else min(labels // 3, MAX_ROWS)
+    if surged_at is not None:
+        wait = min(wait, max(_AFTER_SURGE, labels - surged_at))
+    return max(MIN_ROWS, labels + wait)

@@ -55,6 +55,7 @@ class Schedule(BaseModel):
 
     labels: int = 0
     refit_at: int = Field(default_factory=lambda: next_refit(0))
+    surged_at: int | None = None
     running: list[JobKind] = Field(default_factory=list)
     triggers: Triggers = Field(default_factory=Triggers)
     waiting_for: dict[Stage, str] = Field(default_factory=dict)
@@ -102,7 +103,9 @@ class Learner:
         """New training and development labels, each with the position at which it arrived."""
         for position, label in labels:
             self.schedule.labels += 1
-            if self._stages and self.schedule.triggers.observe(label):
+            if self.schedule.triggers.observe(label):
+                count = self.schedule.surged_at = self.schedule.labels
+                self.schedule.refit_at = min(self.schedule.refit_at, next_refit(count, count))
                 self.schedule.forced |= dict.fromkeys(self._stages, "errors have surged")
             self._start_due(Moment(position, label.seq, moment.now))
 
@@ -209,7 +212,7 @@ class Learner:
     def _start_due(self, moment: Moment) -> None:
         schedule = self.schedule
         if schedule.labels >= schedule.refit_at and "refit" not in schedule.running:
-            schedule.refit_at = next_refit(schedule.labels)
+            schedule.refit_at = next_refit(schedule.labels, schedule.surged_at)
             self._start(moment, "refit", f"{schedule.labels} labels have arrived")
         if "round" not in schedule.running:
             self._start_round(moment)

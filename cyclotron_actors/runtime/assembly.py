@@ -109,7 +109,7 @@ async def place_cyclotron(commons: Commons, blueprint: Blueprint, kind: Callable
         wheels: dict[str, Any] = {}
         for first in range(count := wheel_processes(definition)):
             ids = [classifier.id for classifier in definition.classifiers[first::count]]
-            arguments = {each: (definition, each, provider.capabilities, own, runtime.run_task) for each in ids}
+            arguments = {each: (definition, each, provider.capabilities, own) for each in ids}
             if len(ids) == 1:
                 wheel = Spec(f"wheel/{name}/{ids[0]}", Wheel, arguments[ids[0]])
                 wheels[ids[0]] = await stack.enter_async_context(runtime.place(wheel))
@@ -137,6 +137,7 @@ async def place_cyclotron(commons: Commons, blueprint: Blueprint, kind: Callable
             model_hosts=model_hosts,
             encoders=encoders,
             optimizer=optimizer,
+            run_task=runtime.run_task,
         )
         placed = runtime.place(Spec(f"coordinator/{name}", kind, (wiring,), blueprint.node))
         coordinator = await stack.enter_async_context(placed)

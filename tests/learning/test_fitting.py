@@ -12,7 +12,7 @@ from cyclotron_actors.learning.head import Head
 from cyclotron_actors.learning.metrics import Tally
 from cyclotron_actors.learning.ridge import Rows, fit_embeddings, fit_ngrams
 from cyclotron_actors.learning.text import text_features
-from cyclotron_actors.learning.training import OBJECTIVES, TrainingSet, next_refit
+from cyclotron_actors.learning.training import MAX_ROWS, OBJECTIVES, TrainingSet, next_refit
 
 
 def rows(count, shares=(0.5, 0.5), answer=0.0, words=False, vectors=0.0, seed=0, **changes):
@@ -175,7 +175,14 @@ def test_damaged_bytes_are_a_storage_error():
 
 def test_refits_get_rarer_but_never_stop():
     gaps = [next_refit(count) - count for count in (10, 100, 1000, 10**5, 10**7)]
-    assert gaps == sorted(gaps) and gaps[0] < 10 and gaps[-1] == gaps[-2]
+    assert gaps == sorted(gaps) and gaps[0] < 10 and gaps[-1] == gaps[-2] <= MAX_ROWS
+
+
+def test_refits_come_close_together_after_a_surge_of_errors_and_then_thin_out():
+    counts = [50_000]
+    for _ in range(8):
+        counts.append(next_refit(counts[-1], surged_at=50_000))
+    assert np.diff(counts).tolist() == [50, 50, 100, 200, 400, 800, 1600, MAX_ROWS]
 
 
 def test_serving_a_head_imports_neither_scipy_nor_scikit_learn():
