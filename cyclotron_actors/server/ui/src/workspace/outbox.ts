@@ -93,8 +93,11 @@ export function useSender() {
       }
       // Another tab may have sent it too.
       if (!letters().some((each) => each.requestId === first)) return;
-      const rest = letters().filter((each) => each.requestId !== first);
-      const undone = rest.some((each) => each.run === run && each.decision === decision);
+      const others = letters().filter((each) => each.requestId !== first);
+      const same = (each: Letter) => each.run === run && each.decision === decision;
+      // Undoing a review that was refused would retract someone else's.
+      const rest = refusal && labels ? others.filter((each) => each.labels || !same(each)) : others;
+      const undone = rest.some(same);
       if (letter.draft && !refusal && !undone) store(letter.draft, undefined);
       store("receipts", [...list(recall("receipts")), { ...letter, at: Date.now(), refusal }].slice(-RECEIPTS));
       store("outbox", rest);
