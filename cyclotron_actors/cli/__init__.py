@@ -34,7 +34,16 @@ class _Commands(click.Group):
             exit_for(error)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+_ON_DATA = (demo, init, replay, decide, review, screen, compare)
+_ON_STORES = (status, trace, snapshot, restore, export)
+_HOSTING = (cluster, actors, serve, import_items)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*_ON_DATA, *_ON_STORES, *_HOSTING],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="cyclotron-actors")
 def main() -> None:
     """Classifiers that learn a reviewer's judgement from labels and explanations.
@@ -42,23 +51,3 @@ def main() -> None:
     Exit status: 0 done; 2 bad usage or input; 3 paused at a ceiling; 4 finished or stopped with failed items;
     1 a store or actor failed.
     """
-
-
-for _command in (
-    demo,
-    init,
-    replay,
-    decide,
-    review,
-    screen,
-    compare,
-    status,
-    trace,
-    snapshot,
-    restore,
-    cluster,
-    actors,
-):
-    main.add_command(_command)
-for _command in (serve, import_items, export):
-    main.add_command(_command)

@@ -7,8 +7,7 @@ from pathlib import Path
 import click
 
 from ..domain.errors import InvalidInput
-from .options import FILE, json_option, store_option
-from .serve import workspace_option
+from .options import FILE, json_option, store_option, workspace_option
 from .terminal import plain
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..domain.errors import CyclotronError, InvalidInput
-from .options import COUNT, FILE, FOLDER, address_option, json_option
+from .options import COUNT, FILE, FOLDER, address_option, confirm_option, json_option
 from .summary import spending
 from .terminal import console, plain, table
 
@@ -167,7 +167,7 @@ def keep(address: str | None) -> None:
 @click.option("--name", help="By default, the config's id.")
 @click.option("--home", metavar="NODE", help="The node for its store. By default, the head.")
 @click.option("--store", type=FOLDER, help="A path on that node, to take over a store. By default, stores/NAME.")
-@click.option("--confirm-live", is_flag=True, help="Allow a provider or optimizer that is reached over HTTP.")
+@confirm_option
 @limit_options
 @json_option
 def host(

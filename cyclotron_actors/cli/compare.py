@@ -9,7 +9,7 @@ import click
 
 from .exits import FAILED, leave
 from .options import FOLDER, Shared, shared_options
-from .summary import needs
+from .summary import DETAILED_CLASSIFIERS, needs
 from .terminal import console, number, percent, plain, progress_bars, table
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from ..jobs.estimate import Estimate
 
 SHOWN_DISAGREEMENTS = 10
-DETAILED_CLASSIFIERS = 4
 
 
 @click.command()

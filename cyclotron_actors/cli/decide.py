@@ -11,7 +11,7 @@ import click
 from ..domain.errors import RequestRejected
 from .exits import FAILED, leave
 from .options import FILE, Shared, shared_options, store_option
-from .summary import show_estimate
+from .summary import show_dry_run
 from .terminal import plain, progress_bars
 
 if TYPE_CHECKING:
@@ -31,13 +31,12 @@ def decide(config: Path, data: Path, store: Path, limit: int | None, shared: Sha
     import asyncio
 
     from ..domain.definition import CyclotronDefinition
-    from ..jobs.estimate import estimate
     from ..jobs.rows import Rows
 
     definition = CyclotronDefinition.load(config)
     rows = Rows(data, definition, limit)
     if shared.dry_run:
-        show_estimate(asyncio.run(estimate([(definition, rows, store)], shared.cache or store)), shared.as_json)
+        show_dry_run([(definition, rows, store)], store, shared)
     elif failed := asyncio.run(_decide(definition, rows, store, shared.authorized([definition], learns=False))):
         leave(FAILED, f"{failed:,} items failed and have no decision.")
 

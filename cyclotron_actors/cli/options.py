@@ -1,4 +1,4 @@
-"""The options that every command which can pay has in common."""
+"""The options that several commands have, and those that every command which can pay has."""
 
 from __future__ import annotations
 
@@ -28,6 +28,12 @@ runtime_option = click.option(
 address_option = click.option("--address", help="An existing Ray cluster.")
 cache_option = click.option("--cache", type=FOLDER, help="Share answers between workspaces through this folder.")
 store_option = click.option("--store", type=FOLDER, required=True, help="The cyclotron's folder.")
+workspace_option = click.option(
+    "--workspace", type=FOLDER, default="var/workspace", show_default=True, help="The workspace's folder."
+)
+confirm_option = click.option(
+    "--confirm-live", is_flag=True, help="Allow a provider or optimizer that is reached over HTTP."
+)
 _SHARED = [
     json_option,
     runtime_option,
@@ -35,7 +41,7 @@ _SHARED = [
     cache_option,
     click.option("--retry-failed", is_flag=True, help="Repeat attempts that failed and may have been billed."),
     click.option("--dry-run", is_flag=True, help="Print the requests and cost, and make no call."),
-    click.option("--confirm-live", is_flag=True, help="Allow a provider or optimizer that is reached over HTTP."),
+    confirm_option,
     click.option("--max-requests", type=COUNT, help="New decision requests allowed in this invocation."),
     click.option("--max-optimizer-calls", type=COUNT, help="New optimizer calls allowed in this invocation."),
     click.option("--max-dollars", type=click.FloatRange(min=0), help="New spending allowed in this invocation."),

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .comparison import show_comparison
 from .exits import FAILED, PAUSED, RESUME, leave
 from .options import FILE, FOLDER, Shared, shared_options
-from .summary import show_estimate, show_run, spending
+from .summary import show_dry_run, show_run, spending
 from .terminal import progress_bars
+from .variants import show_variants
 
 if TYPE_CHECKING:
     from ..jobs.replay import ReplayReport
@@ -70,7 +70,6 @@ def replay(
 
     from ..domain.definition import CyclotronDefinition
     from ..jobs import replay as job
-    from ..jobs.estimate import estimate
     from ..jobs.variants import plan_runs, variants_of
 
     loaded = [CyclotronDefinition.load(config) for config in configs]
@@ -80,7 +79,7 @@ def replay(
     if shared.dry_run:
         runs = [run for own in plan_runs(definitions, data, out, **plan).values() for run in own]
         work = [(run.definition, run.rows, run.directory) for run in runs]
-        return show_estimate(asyncio.run(estimate(work, shared.cache or out)), shared.as_json)
+        return show_dry_run(work, out, shared)
     variants = [variant.definition for variant in variants_of(definitions, plan["vary"])]
     options: dict[str, Any] = {**plan, **shared.authorized(variants)}
     with progress_bars() as bars:
@@ -90,7 +89,7 @@ def replay(
     if shared.as_json:
         click.echo(report.model_dump_json())
     else:
-        show_comparison(report) if report.comparison else show_run(report.runs[0], variants[0])
+        show_variants(report) if report.comparison else show_run(report.runs[0], variants[0])
         click.echo(f"{spending(report.usage)}, {report.seconds:.1f} s.")
     return exit_after(report)
 

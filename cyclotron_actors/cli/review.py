@@ -11,7 +11,7 @@ import click
 
 from ..domain.errors import InvalidInput, MissingExtra
 from .options import FILE, Shared, shared_options, store_option
-from .summary import show_estimate
+from .summary import show_dry_run
 from .terminal import plain
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ def review(config: Path, data: Path, store: Path, everything: bool, limit: int |
     import json
 
     from ..domain.definition import CyclotronDefinition
-    from ..jobs.estimate import estimate
     from ..jobs.rows import Rows
 
     if not find_spec("textual"):
@@ -41,7 +40,7 @@ def review(config: Path, data: Path, store: Path, everything: bool, limit: int |
     definition = CyclotronDefinition.load(config)
     rows = Rows(data, definition, limit)
     if shared.dry_run:
-        show_estimate(asyncio.run(estimate([(definition, rows, store)], shared.cache or store)), shared.as_json)
+        show_dry_run([(definition, rows, store)], store, shared)
         return
     options = shared.authorized([definition])
     if not sys.stdin.isatty():

@@ -8,10 +8,15 @@ from typing import Any
 import click
 
 from ..domain.errors import InvalidInput, MissingExtra
-from .options import COUNT, FILE, FOLDER, address_option, cache_option, json_option, runtime_option
-
-workspace_option = click.option(
-    "--workspace", type=FOLDER, default="var/workspace", show_default=True, help="The workspace's folder."
+from .options import (
+    COUNT,
+    FILE,
+    address_option,
+    cache_option,
+    confirm_option,
+    json_option,
+    runtime_option,
+    workspace_option,
 )
 
 
@@ -25,7 +30,7 @@ workspace_option = click.option(
 @runtime_option
 @address_option
 @cache_option
-@click.option("--confirm-live", is_flag=True, help="Allow providers and optimizers that are reached over HTTP.")
+@confirm_option
 @click.option("--max-requests", type=COUNT, help="New decision requests allowed, over all runs, until it stops.")
 @click.option("--max-optimizer-calls", type=COUNT, help="New optimizer calls allowed, likewise.")
 @click.option("--max-dollars", type=click.FloatRange(min=0), help="New spending allowed, likewise.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -11,11 +13,13 @@ from .terminal import console, number, percent, plain, table
 if TYPE_CHECKING:
     from ..domain.budget import Usage
     from ..domain.definition import ClassifierDefinition, CyclotronDefinition
+    from ..domain.items import Item
     from ..domain.metrics import Interval
     from ..domain.status import Status
     from ..jobs.estimate import Estimate
     from ..jobs.report import ClassifierReport
     from ..jobs.run import RunReport
+    from .options import Shared
 
 DETAILED_CLASSIFIERS = 4
 DETAILED_LABELS = 12
@@ -27,9 +31,17 @@ def needs(estimate: Estimate) -> str:
     return f"{estimate.items:,} items need {estimate.requests:,} new requests, costing {cost}.{rejected}"
 
 
-def show_estimate(estimate: Estimate, as_json: bool) -> None:
-    words = needs(estimate)
-    click.echo(estimate.model_dump_json() if as_json else f"{words} Learning may add more, up to the ceiling.")
+def show_dry_run(
+    work: Iterable[tuple[CyclotronDefinition, Iterable[Item], Path]], folder: Path, shared: Shared
+) -> None:
+    """`work` has each run's definition, items and store, and `folder` is their workspace."""
+    import asyncio
+
+    from ..jobs.estimate import estimate
+
+    found = asyncio.run(estimate(work, shared.cache or folder))
+    words = f"{needs(found)} Learning may add more, up to the ceiling."
+    click.echo(found.model_dump_json() if shared.as_json else words)
 
 
 def spending(usage: Usage) -> str:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..jobs.replay import ReplayReport
 
 
-def show_comparison(report: ReplayReport) -> None:
+def show_variants(report: ReplayReport) -> None:
     out, variants = console(), report.comparison
     names = list(dict.fromkeys(name for variant in variants for name in variant.classifiers))
     sections: dict[str, list[Scores | None]] = {name: [v.classifiers.get(name) for v in variants] for name in names}
