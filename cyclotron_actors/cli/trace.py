@@ -23,15 +23,11 @@ def trace(store: Path, out: Path, first: int | None, last: int | None, as_json: 
     import asyncio
     import json
 
-    from ..server.trace_export import Recording, export_trace
-    from ..store.store import Store
+    from ..server.trace_export import export_trace
 
-    async def export() -> Recording:
-        async with Store.inspect(store) as opened:
-            with progress_bars() as update:
-                return await export_trace(opened, out, first, last, partial(update, "cycles"))
-
-    recording, size = asyncio.run(export()), out.stat().st_size
+    with progress_bars() as update:
+        recording = asyncio.run(export_trace(store, out, first, last, partial(update, "cycles")))
+    size = out.stat().st_size
     if as_json:
         click.echo(
             json.dumps({"file": str(out), "bytes": size, **recording.model_dump(include={"first", "last", "cycles"})})

@@ -5,7 +5,8 @@ from __future__ import annotations
 import csv
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,19 @@ from ..domain.errors import InvalidInput, StorageError
 from .cells import EXPLANATION, guard_formula
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A private file to write, alone in a scratch folder. It takes the place of `path` only if the block succeeds."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
+            (partial := Path(folder, "partial")).touch(mode=0o600)
+            yield partial
+            partial.replace(path)
+    except OSError as error:
+        raise StorageError(f"{path}: {error.strerror}; check the path and the free space") from None
 
 
 def write_rows(path: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]]) -> int:
@@ -29,22 +43,17 @@ def write_rows(path: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]]) 
         raise InvalidInput(f"{path}: the name does not tell the format; end it in .jsonl, .csv or .tsv")
     count = 0
     columns: dict[str, None] = {}
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
-            # A table's header is known only after its last row, so every export is JSON Lines first.
-            written = Path(folder, "rows.jsonl")
-            with written.open("wb") as file:
-                for row in rows:
-                    kept = _flat(row, path) if suffix in _DELIMITERS else dict(row)
-                    columns |= dict.fromkeys(kept)
-                    file.write(orjson.dumps(kept, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY))
-                    count += 1
-            if suffix in _DELIMITERS:
-                written = _as_table(written, list(columns), suffix)
-            written.replace(path)
-    except OSError as error:
-        raise StorageError(f"{path}: {error.strerror}; check the path and the free space") from None
+    with whole_file(path) as partial:
+        # A table's header is known only after its last row, so every export is JSON Lines first.
+        lines = partial.with_name("rows.jsonl") if suffix in _DELIMITERS else partial
+        with lines.open("wb") as file:
+            for row in rows:
+                kept = _flat(row, path) if suffix in _DELIMITERS else dict(row)
+                columns |= dict.fromkeys(kept)
+                file.write(orjson.dumps(kept, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY))
+                count += 1
+        if suffix in _DELIMITERS:
+            _write_table(lines, partial, list(columns), _DELIMITERS[suffix])
     return count
 
 
@@ -64,14 +73,12 @@ def _flat(row: Mapping[str, Any], path: Path) -> dict[str, Any]:
     return dict(cells)
 
 
-def _as_table(source: Path, columns: list[str], suffix: str) -> Path:
-    table = source.with_suffix(suffix)
+def _write_table(source: Path, table: Path, columns: list[str], delimiter: str) -> None:
     # Excel needs the byte-order mark to read UTF-8. Quoting all text keeps its spaces and any other separator in it.
     with source.open("rb") as lines, table.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, delimiter=_DELIMITERS[suffix], quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer = csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         writer.writerow(map(guard_formula, columns))
         writer.writerows([_cell(row.get(name)) for name in columns] for row in map(orjson.loads, lines))
-    return table
 
 
 def _cell(value: object) -> object:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from itertools import count
 from pathlib import Path
 from typing import Unpack
 
 from ..client.workspace import Workspace, WorkspaceOptions
+from ..datafiles.export import whole_file
 from ..domain.budget import Terms
 from ..domain.errors import RequestRejected
 from ..domain.items import text_of
@@ -15,7 +17,6 @@ from ..domain.record import hash_json
 from ..learning.head import Head
 from ..learning.text import text_features
 from ..runtime.assembly import Commons
-from ..store.database import storage_errors
 from .compare_preflight import DEFAULT_ITEMS, Models, Preflight, Source, preflight
 from .compare_report import ComparisonReport, Said, report, said_by
 from .run import OnProgress
@@ -63,7 +64,7 @@ async def run_comparison(
         for other in sorted(survey.models.get(side.provider, set()) - {side.model})
         if side.heads
     ]
-    return report(frozen, [case for case, _, _ in kept], said[0], said[1], notes)
+    return await asyncio.to_thread(report, frozen, [case for case, _, _ in kept], said[0], said[1], notes)
 
 
 async def prepare(
@@ -118,6 +119,5 @@ async def compare(
 
 def write_whole(path: Path, text: str) -> None:
     """A crash leaves the old file or the new one."""
-    with storage_errors(path):
-        (partial := path.with_suffix(".partial")).write_text(text, encoding="utf-8")
-        partial.replace(path)
+    with whole_file(path) as partial:
+        partial.write_text(text, encoding="utf-8")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from ..domain.definition import CyclotronDefinition
 from ..domain.errors import InvalidInput
@@ -57,7 +58,8 @@ class Side(Record):
     model: str
     """The version of the provider's model that the heads were fitted on."""
     versions: dict[str, Version]
-    heads: dict[str, bytes]
+    heads: dict[str, bytes] = Field(repr=False)
+    """They take megabytes, and `asyncio.run` builds the repr of its result."""
 
     def lineup(self, models: Models) -> Lineup:
         providers: list[Provider] = [*map(UserModel, models), build_provider(self.definition.model)]
@@ -88,7 +90,7 @@ class Preflight(Record):
     excluded: dict[str, int]
     """Protected items that could not be used, by the reason."""
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """What a person approves."""
         return hash_bytes(self.model_dump_json().encode())

@@ -26,7 +26,6 @@ from ..catalog import exports, lists
 from ..catalog.service import Service
 from ..domain.errors import CyclotronError, InvalidInput, MissingExtra
 from ..store.snapshot import write_snapshot
-from ..store.store import Store
 from .assets import built_ui
 from .context import Context
 from .guard import Guard, is_token
@@ -115,8 +114,9 @@ def _files(service: Service, uploads: Uploads) -> APIRouter:
 
     @router.get("/exports/runs/{name}/trace.html")
     async def export_recording(name: str) -> Response:
-        async with Store.inspect(service.hosting.directory((await service.run(name)).id)) as store:
-            return await download("trace.html", lambda path: export_trace(store, path))
+        directory = service.hosting.directory((await service.run(name)).id)
+        # It computes for seconds at a stretch, which on this loop would hold up every other caller.
+        return await download("trace.html", lambda path: asyncio.to_thread(asyncio.run, export_trace(directory, path)))
 
     @router.get("/exports/runs/{name}/{what}.{suffix}")
     async def export_run(name: str, what: Literal["labels", "decisions"], suffix: Format) -> Response:

@@ -13,7 +13,7 @@ from ..domain.definition import CyclotronDefinition
 from ..domain.errors import InvalidInput
 from ..domain.events import Decided, Event, parse_events
 from ..domain.ideas import Idea
-from ..domain.items import Values, text_of
+from ..domain.items import Item, Values, text_of
 from ..domain.learning_events import IdeaProposed
 from ..domain.questions import Answer, Question
 from ..domain.record import Record
@@ -129,7 +129,7 @@ class DetailReader:
         for (edition, versions, embedded), group in groupby(zip(events, decisions, strict=True), likeness):
             definition, (alike, stored) = editions.definitions[edition], zip(*group, strict=True)
             values = [contents[decision.item] for decision in stored]
-            states = [{name: own[name] for name in definition.fields or sorted(own) if name in own} for own in values]
+            states = [definition.state_of(Item.model_construct(id="", values=own)) for own in values]
             vectors = None
             # The store keeps the embeddings of its newest encoder only.
             if embedded and definition.learning.embeddings == editions.definitions[-1].learning.embeddings:

@@ -7,12 +7,11 @@ from base64 import b64encode
 from collections.abc import AsyncIterator, Callable
 from hashlib import sha256
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
+from ..datafiles.export import whole_file
 from ..domain.errors import InvalidInput
 from ..domain.limits import MAX_TRACE_CYCLES, MAX_TRACE_MEGABYTES
 from ..domain.record import Record
-from ..store.database import storage_errors
 from ..store.store import Store
 from .assets import built_ui
 from .trace_details import DetailReader
@@ -42,50 +41,43 @@ class Recording(Record):
 
 
 async def export_trace(
-    store: Store,
+    directory: Path,
     out: Path,
     first: int | None = None,
     last: int | None = None,
     on_progress: Callable[[int, int], object] | None = None,
 ) -> Recording:
     """Cycles count from 1. A file that is already at `out` is replaced only by a complete one."""
-    assets, definition = built_ui(), await store.definition()
+    assets = built_ui()
     if out.exists() and out.suffix.lower() not in (".html", ".htm"):
         raise InvalidInput(f"{out} exists and is no HTML file; give --out a name that ends in .html")
-    # One read transaction, so that a run which is still going gives one consistent moment.
-    await store.database.rows("BEGIN")
-    try:
-        cycles = (await store.checkpoint()).position
-        first, last = first or 1, min(last or cycles, cycles)
-        if first > max(last, 1):
-            raise InvalidInput(f"the store has cycles 1 to {cycles}, and none from {first} to {last}")
-        if last - first >= MAX_TRACE_CYCLES:
-            raise _too_large(f"{MAX_TRACE_CYCLES:,} cycles", last, MAX_TRACE_CYCLES)
-        names = [classifier.id for classifier in definition.classifiers]
-        recording = Recording(
-            cyclotron=definition.id, classifiers=names, first=first, last=last, cycles=cycles, chunk=CHUNK
-        )
-        script = (assets / "app.js").read_bytes()
-        with storage_errors(out):
-            out.parent.mkdir(parents=True, exist_ok=True)
-            file = NamedTemporaryFile(dir=out.parent, suffix=".partial", delete=False)  # noqa: SIM115
-            try:
-                with file:
-                    file.write(_PAGE % (b64encode(sha256(script).digest()), (assets / "app.css").read_bytes(), script))
-                    async for name, data, position in _parts(store, recording):
-                        # Base64 cannot close a script element, whatever an item says.
-                        packed = b64encode(gzip.compress(data, 6, mtime=0))
-                        file.write(b'<script type="text/plain" id="%b">%b</script>\n' % (name.encode(), packed))
-                        if on_progress:
-                            on_progress(max(position - first + 1, 0), last - first + 1)
-                        if file.tell() > MAX_TRACE_MEGABYTES * 1_000_000:
-                            raise _too_large(f"{MAX_TRACE_MEGABYTES} MB", last, max((position - first) * 4 // 5, 1))
-                Path(file.name).replace(out)
-            finally:
-                Path(file.name).unlink(missing_ok=True)
-    finally:
-        await store.database.rows("ROLLBACK")
+    async with Store.inspect(directory) as store:
+        # One read transaction, so that a run which is still going gives one consistent moment.
+        await store.database.rows("BEGIN")
+        recording, script = await _recording(store, first, last), (assets / "app.js").read_bytes()
+        first, last = recording.first, recording.last
+        with whole_file(out) as partial, partial.open("wb") as file:
+            file.write(_PAGE % (b64encode(sha256(script).digest()), (assets / "app.css").read_bytes(), script))
+            async for name, data, position in _parts(store, recording):
+                # Base64 cannot close a script element, whatever an item says.
+                packed = b64encode(gzip.compress(data, 4, mtime=0))
+                file.write(b'<script type="text/plain" id="%b">%b</script>\n' % (name.encode(), packed))
+                if on_progress:
+                    on_progress(max(position - first + 1, 0), last - first + 1)
+                if file.tell() > MAX_TRACE_MEGABYTES * 1_000_000:
+                    raise _too_large(f"{MAX_TRACE_MEGABYTES} MB", last, max((position - first) * 4 // 5, 1))
     return recording
+
+
+async def _recording(store: Store, first: int | None, last: int | None) -> Recording:
+    definition, cycles = await store.definition(), (await store.checkpoint()).position
+    first, last = first or 1, min(last or cycles, cycles)
+    if first > max(last, 1):
+        raise InvalidInput(f"the store has cycles 1 to {cycles}, and none from {first} to {last}")
+    if last - first >= MAX_TRACE_CYCLES:
+        raise _too_large(f"{MAX_TRACE_CYCLES:,} cycles", last, MAX_TRACE_CYCLES)
+    names = [classifier.id for classifier in definition.classifiers]
+    return Recording(cyclotron=definition.id, classifiers=names, first=first, last=last, cycles=cycles, chunk=CHUNK)
 
 
 async def _parts(store: Store, recording: Recording) -> AsyncIterator[tuple[str, bytes, int]]:

@@ -17,9 +17,8 @@ from cyclotron_actors.jobs.replay import replay
 from cyclotron_actors.server.assets import built_ui
 from cyclotron_actors.server.trace_export import export_trace
 from cyclotron_actors.store.snapshot import write_snapshot
-from cyclotron_actors.store.store import Store
 from tests.support.api import Api, server_process
-from tests.support.browser import button, opened_page, visit
+from tests.support.browser import button, launched, opened_page, visit
 
 OPENINGS, FRAMES, LABELS = 5, 180, 60
 # Each of these ends once the frame that shows the change has been drawn.
@@ -92,12 +91,11 @@ async def main(folder, items, runtime):
         await replay(definition, list(long_stream(definition, items)), run, runtime="inline")
     if not file.exists() or file.stat().st_mtime < (built_ui() / "app.js").stat().st_mtime:
         start = time.perf_counter()
-        async with Store.inspect(run) as store:
-            await export_trace(store, file)
+        await export_trace(run, file)
         print(f"export: {time.perf_counter() - start:.0f} s, {file.stat().st_size / 1e6:.0f} MB")
     with tempfile.TemporaryDirectory() as scratch, server_process(scratch, "--runtime", runtime) as (_, link):
         write_snapshot(run, archive := Path(scratch, "run.zip"))
-        async with Api(link["url"], link["token"]) as api, opened_page() as page:
+        async with Api(link["url"], link["token"]) as api, launched() as browser, opened_page(browser) as page:
             with archive.open("rb") as data:
                 recorded = await api.do("importSnapshot", "id", name="long", upload=await api.upload("run.zip", data))
             await explore(page, "exported file", file.resolve().as_uri())

@@ -42,11 +42,13 @@ async def with_new_rubric(folder, url):
         return folder
 
 
-async def test_the_better_run_is_named_on_holdout_items_and_neither_store_changes(tmp_path):
-    vague, clear = (
-        await run(tmp_path / "vague", make_definition(**VAGUE)),
-        await run(tmp_path / "clear", make_definition()),
-    )
+@pytest.fixture(scope="module")
+def clear(tmp_path_factory):
+    return asyncio.run(run(tmp_path_factory.mktemp("runs") / "clear", make_definition()))
+
+
+async def test_the_better_run_is_named_on_holdout_items_and_neither_store_changes(tmp_path, clear):
+    vague = await run(tmp_path / "vague", make_definition(**VAGUE))
     before = contents(vague), contents(clear)
     report = await compare(vague, clear, **INLINE)
     result = report.classifiers["urgent"]
@@ -73,9 +75,9 @@ async def test_one_run_is_compared_as_it_began_with_what_serves_now(tmp_path):
     assert [(d.label, d.confidence) for d in served] == [(e.said[1], e.confidence[1]) for e in result.disagreements]
 
 
-async def test_the_order_of_labels_does_not_matter(tmp_path):
+async def test_the_order_of_labels_does_not_matter(tmp_path, clear):
     turned = make_definition(classifiers__urgent__labels=["no", "yes"])
-    report = await compare(await run(tmp_path / "a", make_definition()), await run(tmp_path / "b", turned), **INLINE)
+    report = await compare(clear, await run(tmp_path / "turned", turned), out=tmp_path / "out", **INLINE)
     result = report.classifiers["urgent"]
     assert result.better is None
     assert min(result.second.raw.accuracy, result.second.final.accuracy) > 0.9 > 4 * result.second.final.brier
@@ -84,7 +86,8 @@ async def test_the_order_of_labels_does_not_matter(tmp_path):
 async def test_only_items_that_both_protect_and_label_alike_are_selected(tmp_path):
     a = await run(tmp_path / "a", make_definition(learning=False))
     b = await run(tmp_path / "b", make_definition(learning=False, seed=1))
-    shared = [item for item in ITEMS if partitions(a)[item.id] == partitions(b)[item.id] == "holdout"]
+    ours, theirs = partitions(a), partitions(b)
+    shared = [item for item in ITEMS if ours[item.id] == theirs[item.id] == "holdout"]
     async with Cyclotron.open(b, make_definition(learning=False, seed=1), **INLINE) as cyclotron:
         other = "no" if shared[0].labels["urgent"] == "yes" else "yes"
         await cyclotron.review((await cyclotron.decide(shared[0])).decision_id, other)

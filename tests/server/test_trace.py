@@ -90,13 +90,12 @@ async def test_an_export_past_a_limit_offers_a_range_and_leaves_the_old_file(
     (out := tmp_path / "out" / "trace.html").parent.mkdir()
     out.write_text("before")
     monkeypatch.setattr(trace_export, limit, value)
-    async with Store.inspect(tmp_path / "run") as store:
-        with pytest.raises(InvalidInput, match=rf"at most {value} .* --from \d+ --to 30"):
-            await trace_export.export_trace(store, out)
-        with pytest.raises(InvalidInput, match="cycles 1 to 30"):
-            await trace_export.export_trace(store, out, first=31)
-        with pytest.raises(InvalidInput, match="no HTML file"):
-            await trace_export.export_trace(store, store.database.path)
+    with pytest.raises(InvalidInput, match=rf"at most {value} .* --from \d+ --to 30"):
+        await trace_export.export_trace(tmp_path / "run", out)
+    with pytest.raises(InvalidInput, match="cycles 1 to 30"):
+        await trace_export.export_trace(tmp_path / "run", out, first=31)
+    with pytest.raises(InvalidInput, match="no HTML file"):
+        await trace_export.export_trace(tmp_path / "run", tmp_path / "run" / "store.sqlite3")
     assert [path.read_text() for path in out.parent.iterdir()] == ["before"]
 
 

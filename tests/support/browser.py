@@ -30,18 +30,24 @@ def what_is_missing():
 
 
 @asynccontextmanager
-async def opened_page(**options):
-    """Fails at its end if the page threw, or broke its content security policy."""
+async def launched():
     expect.set_options(timeout=PATIENCE_MS)
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium(), args=FLAGS)
-        context = await browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | options)
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=chromium(), args=FLAGS) as browser,
+    ):
+        yield browser
+
+
+@asynccontextmanager
+async def opened_page(browser, **options):
+    """With storage of its own. Fails at its end if the page threw, or broke its content security policy."""
+    async with await browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | options) as context:
         context.set_default_timeout(PATIENCE_MS)
         page, faults = await context.new_page(), []
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
         yield page
-        await browser.close()
     assert not faults
 
 

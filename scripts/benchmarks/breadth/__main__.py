@@ -6,9 +6,13 @@ A whole replay is the same work through any interface, so only the command does 
 """
 
 import argparse
+import compileall
+import re
 import tempfile
 from multiprocessing import get_context
 from pathlib import Path
+
+import cyclotron_actors
 
 from . import calls, cluster, commands, fields
 from .task import SHAPES, Task, Timer
@@ -45,6 +49,8 @@ def main():
         "--keep", type=Path, help="a folder that keeps the stores, to profile them or to run another part"
     )
     options = parser.parse_args()
+    # As in an installed copy, even where Python is told to write no bytecode.
+    compileall.compile_dir(cyclotron_actors.__path__[0], rx=re.compile("node_modules"), quiet=2)
     with tempfile.TemporaryDirectory() as scratch:
         tasks = [
             Task(Path(options.keep or scratch).resolve(), shape, options.items) for shape in options.shape or SHAPES

@@ -65,7 +65,9 @@ class Session:
         definition = CyclotronDefinition.load(self.task.folder / "config.toml").model_dump(mode="json") | {"id": name}
         await get("checkDefinition", definition=definition)
         await do("saveCyclotron", "id", definition=definition)
-        await do("saveClassifier", "id", classifier=definition["classifiers"][0] | {"rubric": RUBRIC}, cyclotrons=[name])
+        await do(
+            "saveClassifier", "id", classifier=definition["classifiers"][0] | {"rubric": RUBRIC}, cyclotrons=[name]
+        )
         await do("revertCyclotron", "id", id=name)
         await do("activateCyclotron", "id", id=name, revision=1)
         await get("diff", "path before after", id=name, before=1, after=2)

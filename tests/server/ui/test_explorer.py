@@ -2,6 +2,7 @@ import asyncio
 import re
 
 import pytest
+import pytest_asyncio
 from playwright.async_api import expect
 
 from cyclotron_actors import Cyclotron, OptimizerAgent
@@ -13,6 +14,8 @@ from tests.support.browser import MARKUP, button, opened_page, visit
 from tests.support.planted import planted_definition, planted_items, reader
 from tests.support.tasks import make_definition, make_items
 
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
@@ -23,9 +26,9 @@ def run(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-async def offline():
-    async with opened_page(offline=True) as page:
+@pytest_asyncio.fixture(loop_scope="module")
+async def offline(browser):
+    async with opened_page(browser, offline=True) as page:
         requests = []
         page.on("request", lambda request: requests.append(request.url))
         yield page
@@ -33,8 +36,7 @@ async def offline():
 
 
 async def show(page, folder, out, *span):
-    async with Store.inspect(folder) as store:
-        await export_trace(store, out, *span)
+    await export_trace(folder, out, *span)
     await page.goto(out.as_uri())
     return page.get_by_role("region", name="Inspector")
 

@@ -1,5 +1,6 @@
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.async_api import expect
 
 from cyclotron_actors import CyclotronDefinition, LabeledItem
@@ -7,6 +8,8 @@ from cyclotron_actors.server.serving import serving
 from tests.support.api import CARD, Api
 from tests.support.browser import MARKUP, button, opened_page, visit
 from tests.support.tasks import make_definition, make_items
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 async def start(page, api, items=None, definition=None):
@@ -114,12 +117,26 @@ async def test_a_lost_acknowledgement_never_doubles_a_label_even_across_a_reload
 async def test_a_correction_of_a_label_that_has_changed_is_held_back(api, page):
     run = await start(page, api)
     [card] = await api.next_cards(run)
-    await api.review(run, card, {"urgent": "yes", "billing": "yes"})
+    given = (await api.review(run, card, {"urgent": "yes", "billing": "yes"}))["labels"][0]
     await button(page, "Correct item-0-0").click()
     await page.get_by_role("dialog").get_by_label("Explanation for urgent").fill("mine")
-    await api.review(run, card, {"urgent": "no"})
+    await api.review(run, card, {"urgent": {"label": "no", "expectedReviewId": given["reviewId"]}})
     await expect(page.get_by_role("alert")).to_contain_text("labels have changed")
     await expect(page.get_by_role("button", name="Save the correction")).to_be_disabled()
+
+
+async def test_someone_elses_label_outlives_a_later_review_and_its_undoing(api, page):
+    run = await start(page, api)
+    [card] = await api.next_cards(run)
+    await page.route("**/graphql", lambda route: route.abort())
+    theirs = (await api.review(run, card, {"urgent": "yes", "billing": "yes"}))["labels"]
+    await press(page, "2", "2", "Enter")
+    await showing(page, 1)
+    await press(page, "u")
+    await saving(page, "2 reviews not saved yet")
+    await page.unroute("**/graphql")
+    await saving(page, "item-0-0 was not saved: another review has already labelled it 'yes'")
+    assert (await api.get("run", f"reviewed {{ {CARD} }}", id=run))["reviewed"][0]["labels"] == theirs
 
 
 async def test_labels_given_while_the_server_is_down_arrive_when_it_is_back(tmp_path, page):
@@ -151,10 +168,10 @@ async def test_learning_is_shown_apart_from_saving(api, page):
     await expect(page.get_by_role("region", name="Inspector")).to_contain_text("The head was fitted on")
 
 
-async def test_touch_finds_one_of_many_labels_and_markup_stays_text(api):
+async def test_touch_finds_one_of_many_labels_and_markup_stays_text(api, browser):
     classifier = {"id": "constructor", "question": MARKUP, "labels": [f"topic {number}" for number in range(40)]}
     definition = CyclotronDefinition(id="many", model={"provider": "simulated"}, classifiers=[classifier])
-    async with opened_page(has_touch=True, is_mobile=True, viewport={"width": 820, "height": 1180}) as page:
+    async with opened_page(browser, has_touch=True, is_mobile=True, viewport={"width": 820, "height": 1180}) as page:
         run = await start(page, api, [LabeledItem(id="a", values={"text": MARKUP})], definition)
         await expect(page.get_by_role("article")).to_contain_text(MARKUP)
         await page.get_by_role("searchbox").fill("37")

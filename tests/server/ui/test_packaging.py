@@ -36,6 +36,7 @@ def run(*command, cwd, **variables):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.asyncio(loop_scope="module")
 async def test_the_packed_components_build_and_work_in_another_application(page, tmp_path):
     async with Cyclotron.open(tmp_path / "store", make_definition(), runtime="inline") as cyclotron:
         records = (await cyclotron.decide(Item(id="a", values={"text": "outage"})), await cyclotron.status())

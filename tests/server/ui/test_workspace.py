@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from playwright.async_api import expect
 
 from cyclotron_actors import sample
@@ -45,6 +46,7 @@ async def new_run(page, name, kind, requests=""):
     await expect(page.get_by_role("heading", name=name)).to_be_visible()
 
 
+@pytest.mark.asyncio(loop_scope="module")
 async def test_from_an_empty_workspace_to_a_comparison_with_no_serious_fault_of_accessibility(api, page, tmp_path):
     await page.goto(api.url)
     await page.get_by_label("Link or token").fill(f"{api.url}/#token={api.token}")
