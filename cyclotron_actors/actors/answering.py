@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..domain.budget import Terms
 from ..domain.items import Values
 from ..domain.questions import Answer
+from ..domain.record import hash_json
 from .model_host import HostPool
 from .orders import Order, Supplier
 from .plan import Plan
@@ -56,14 +57,26 @@ class Answering:
             "requests", provider.identity, provider.capabilities, provider.split, provider.max_dollars, ask
         )
         self.purchaser = Purchaser(wiring.name, supplier, wiring.cache, wiring.ceiling)
+        self._identity, self._cache = provider.identity, wiring.cache
         self._encoders = HostPool(wiring.encoders) if wiring.encoders else None
 
     @property
     def embeds(self) -> bool:
         return self._encoders is not None
 
-    async def embed(self, texts: Sequence[str]) -> NDArray[np.float16] | None:
-        return await self._encoders.embed(texts) if self._encoders and texts else None
+    async def embed(self, texts: Sequence[str], *, cached: bool = True) -> NDArray[np.float16] | None:
+        """Encoding a long text takes far longer than all else that is done with it, so vectors are cached too."""
+        if not (self._encoders and texts):
+            return None
+        if not cached:
+            return await self._encoders.embed(texts)
+        keys = [hash_json([self._identity, text]) for text in texts]
+        found = await self._cache.embeddings(keys)
+        if missing := {key: text for key, text in zip(keys, texts, strict=True) if key not in found}:
+            fresh = dict(zip(missing, map(bytes, await self._encoders.embed(list(missing.values()))), strict=True))
+            await self._cache.keep_embeddings(list(fresh.items()))
+            found |= fresh
+        return np.frombuffer(b"".join([found[key] for key in keys]), np.float16).reshape(len(keys), -1)
 
     def submit(self, inquiries: Sequence[Inquiry]) -> None:
         self.purchaser.submit([inquiry.order for inquiry in inquiries if inquiry.order])

@@ -1,4 +1,4 @@
-"""The request cache: paid answers on disk, and who is asking about what right now."""
+"""The request cache: paid answers and embeddings on disk, and who is asking about what right now."""
 
 from __future__ import annotations
 
@@ -90,6 +90,12 @@ class RequestCache:
             self._heard[owner] = time.monotonic()
             self._release(owner, release)
             return self._released.pop(owner, [])
+
+    async def embeddings(self, keys: Sequence[str]) -> dict[str, bytes]:
+        return await self._database.blobs("SELECT key, data FROM embeddings", keys)
+
+    async def keep_embeddings(self, rows: Sequence[tuple[str, bytes]]) -> None:
+        await self._database.transact(lambda connection: insert(connection, "embeddings", rows, "INSERT OR IGNORE"))
 
     async def forget(self, owner: str) -> None:
         """Drop the claims of an owner that has restarted or closed."""

@@ -81,7 +81,9 @@ class Deciding:
             return
         if (first := answered[0][1]).result()[0] != books.checkpoint.model:
             await self._recording.follow_model(first)
-        embeddings = await self._answering.embed([text_of(entry.state) for entry, _ in answered])
+        # A lone decision would spend more on two calls to the cache than it is likely to save.
+        texts = [text_of(entry.state) for entry, _ in answered]
+        embeddings = await self._answering.embed(texts, cached=len(texts) > 1)
         async with books.transaction() as transaction:
             if books.checkpoint.events != seen:
                 histories = await self._histories([entry for entry, _ in answered], terms, outcomes)

@@ -103,6 +103,12 @@ class Database(aiosqlite.Connection):
             raise StorageError(f"{self.path}: a record cannot be read; the file is damaged") from None
         return found
 
+    async def blobs(self, source: str, keys: Sequence[object]) -> dict[Any, bytes]:
+        """From a query with the columns `key` and `data`, the data of those `keys` that have any."""
+        sql = f"""SELECT json_array(key, hex(data)) AS body FROM ({source})
+                  WHERE key IN (SELECT value FROM json_each(?)) AND data IS NOT NULL"""
+        return {key: bytes.fromhex(data) for key, data in await self.json(sql, to_json(keys))}
+
     async def close(self) -> None:
         try:
             await super().close()

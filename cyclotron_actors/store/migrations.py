@@ -48,7 +48,8 @@ CACHE = [
     """
     -- One row per reply: [state, model, {question: answer}]. A later row wins, and earlier ones are its history.
     CREATE TABLE replies (id INTEGER PRIMARY KEY, state TEXT NOT NULL, body TEXT NOT NULL);
-    CREATE INDEX replies_by_state ON replies (state)
+    CREATE INDEX replies_by_state ON replies (state);
+    CREATE TABLE embeddings (key TEXT PRIMARY KEY, data BLOB NOT NULL)
     """,
 ]
 

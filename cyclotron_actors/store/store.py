@@ -170,9 +170,7 @@ class Store:
         return dict(await self.database.json(sql, to_json(items)))
 
     async def embeddings(self, items: Sequence[int]) -> dict[int, bytes]:
-        sql = """SELECT json_array(id, hex(embedding)) AS body FROM items
-                 WHERE id IN (SELECT value FROM json_each(?)) AND embedding IS NOT NULL"""
-        return {item: bytes.fromhex(data) for item, data in await self.database.json(sql, to_json(items))}
+        return await self.database.blobs("SELECT id AS key, embedding AS data FROM items", items)
 
     async def decision(self, decision_id: str) -> StoredDecision:
         number = decision_id.partition("-")[0]

@@ -4,7 +4,10 @@ from collections import Counter
 
 import pytest
 
-from cyclotron_actors import Cyclotron, InvalidInput, LabeledItem, replay
+from cyclotron_actors import Cyclotron, CyclotronDefinition, InvalidInput, LabeledItem, replay
+from cyclotron_actors.actors import replaying
+from cyclotron_actors.client import streaming
+from cyclotron_actors.providers.encoder import Encoder
 from cyclotron_actors.sample import CONFIG, DATA
 from tests.support.servers import simulated_server
 from tests.support.tasks import make_definition, make_items
@@ -202,3 +205,25 @@ async def test_the_local_model_learns_the_sample(tmp_path):
     report = await run(CyclotronDefinition.load(CONFIG), DATA, tmp_path)
     late = report.classifiers["urgent"].curve[-1]
     assert late.accuracy > max(late.raw_accuracy, late.majority_accuracy)
+
+
+async def test_a_warm_cache_spares_the_local_model_the_items_embeddings_too(tmp_path, monkeypatch):
+    definition = CyclotronDefinition.load(CONFIG).with_settings({"optimizer.transport": "none"})
+    first = await run(definition, DATA, tmp_path / "a", cache=tmp_path, limit=120)
+    encoded, embed = [], Encoder.embed
+    monkeypatch.setattr(Encoder, "embed", lambda self, texts: encoded.extend(texts) or embed(self, texts))
+    second = await run(definition, DATA, tmp_path / "b", cache=tmp_path, limit=120)
+    assert second.digest == first.digest and encoded == []
+
+
+async def test_long_items_do_not_pile_up_in_the_coordinator(tmp_path, monkeypatch):
+    monkeypatch.setattr(replaying, "AHEAD_BYTES", 2_000)
+    monkeypatch.setattr(streaming, "MAX_CHUNK_BYTES", 500)
+    held, feed = [], replaying.Replaying.feed
+    monkeypatch.setattr(
+        replaying.Replaying,
+        "feed",
+        lambda self, start, rows: held.append(start - self._cursor.rows) or feed(self, start, rows),
+    )
+    report = await run(make_definition(1, model__latency_ms=5), make_items(300), tmp_path)
+    assert report.items == 300 and max(held) < 60
