@@ -88,8 +88,10 @@ async def finish(
     frozen: Preflight, path: Path, models: Models, on_progress: OnProgress | None, options: WorkspaceOptions
 ) -> ComparisonReport:
     """Run what `prepare` gave, in a workspace of its own beside that file."""
+    if not (asked := {side for sides, _ in frozen.lacking() for side in sides}):
+        # The stores hold every answer, and starting Ray would take longer than all the rest.
+        options = options | {"runtime": "inline", "address": None}
     async with Workspace(path.parent, **options) as workspace:
-        asked = {side for sides, _ in frozen.lacking() for side in sides}
         terms = await workspace.terms(frozen.sides[side].lineup(models).provider for side in asked)
         write_whole(path, frozen.model_dump_json())
         result = await run_comparison(frozen, await workspace.commons(), terms, models=models, on_progress=on_progress)

@@ -74,6 +74,14 @@ async def measure(link, server, data, count):
         given = f'decision: "{decision}", labels: [{{classifier: "urgent", label: "no"}}]'
         await ask(f'mutation {{ review(ONCE, run: "{run}", {given}) {{ review }} }}')
 
+    async def play(run, until):
+        await ask(f'mutation {{ playReplay(ONCE, run: "{run}") {{ id }} }}')
+        while True:
+            found = await ask(f'{{ run(id: "{run}") {{ state progress {{ done events }} }} }}')
+            if found["state"] != "PLAYING" or found["progress"]["done"] >= until:
+                return found
+            await asyncio.sleep(0.2)
+
     def places(last):
         return [last * step // (SAMPLES - 1) for step in range(SAMPLES)]
 
@@ -92,11 +100,11 @@ async def measure(link, server, data, count):
 
         start = 'ONCE, name: "a", itemList: "a", cyclotron: "bench"'
         replay = (await ask(f"mutation {{ createReplay({start}) {{ id }} }}"))["id"]
-        await ask(f'mutation {{ playReplay(ONCE, run: "{replay}") {{ id }} }}')
-        while (found := await ask(f'{{ run(id: "{replay}") {{ state progress {{ events }} }} }}'))[
-            "state"
-        ] == "PLAYING":
-            await asyncio.sleep(1)
+        await play(replay, count * 0.8)
+        await ask(f'mutation {{ pauseReplay(ONCE, run: "{replay}") {{ id }} }}')
+        step = f'mutation {{ stepReplay(ONCE, run: "{replay}") {{ id }} }}'
+        await timed("a step, late in a replay", (ask(step) for _ in range(SAMPLES)))
+        found = await play(replay, count + 1)
         assert found["state"] == "FINISHED"
         for name, options in {
             "a page of 1,000 events": "limit: 1000",
