@@ -52,13 +52,13 @@ class Task:
         """The positions in `order` whose labels a head may use."""
         return np.flatnonzero([partition_of(self.keys[row], at, seed) != "holdout" for at, row in enumerate(order)])
 
-    def fit(self, rows, seed):
+    def fit(self, rows, seed, weights=None):
         classes = len(self.classifier.labels)
         training = TrainingSet(
             classes=classes,
             positive=self.classifier.positive_indices,
             labels=self.labels[rows],
-            weights=np.ones(len(rows)),
+            weights=weights or np.ones(len(rows)),
             groups=self.keys[rows],
             widths=[classes],
             answers=[self.answers[row] for row in rows],

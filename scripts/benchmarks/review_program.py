@@ -1,35 +1,25 @@
-"""Simulates the review program: tapering, drift, the unreviewed estimate, and errors caught on public data."""
+"""Simulates the review program: tapering, drift and the unreviewed estimate."""
 
 from __future__ import annotations
 
 import argparse
-import gzip
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 from statistics import mean, median
 
 import numpy as np
 import orjson
 
-from cyclotron_actors.domain.items import text_of
 from cyclotron_actors.domain.review_program import ReviewProgram
 from cyclotron_actors.learning.review import ReviewState, route
 
 Classifier = Callable[[Random], tuple[float | None, bool]]
 """Makes a decision: its confidence, and whether it is right."""
 DEFAULTS = ReviewProgram()
-DECISIONS, DROP_AT, LABELS = 5000, 3000, 1500
-TASKS = {
-    "clinc_routing": ["domain"],
-    "banking77": ["intent"],
-    "nlupp_banking": slice(6),
-    "review_nudging": ["screening"],
-    "review_software": ["screening"],
-}
+DECISIONS, DROP_AT = 5000, 3000
 
 
 def calibrated(accuracy: float, drop: float = 0.0) -> Classifier:
@@ -111,81 +101,14 @@ def simulations(seeds: int, program: ReviewProgram = DEFAULTS) -> Iterator[str]:
         )
 
 
-def effort(folder: Path, task: str, seed: int, program: ReviewProgram = DEFAULTS) -> np.ndarray:
-    """(propensity, wrong share of its labels) for up to 4,000 items that follow 1,500 fully reviewed ones.
-
-    Heads see the text and its embedding, and are refitted on the reviewed items as they come.
-    """
-    from cyclotron_actors.learning.fitting import fit_head
-    from cyclotron_actors.learning.head import Head
-    from cyclotron_actors.learning.text import text_features
-    from cyclotron_actors.learning.training import TrainingSet, next_refit
-    from cyclotron_actors.providers.encoder import Encoder
-
-    rng, names = Random(seed), TASKS[task]
-    with gzip.open(folder / f"{task}.jsonl.gz") as lines:
-        rows = [orjson.loads(line) for line in lines][: LABELS + 4000]
-    names = list(rows[0]["labels"])[names] if isinstance(names, slice) else names
-    rng.shuffle(rows)
-    texts = [text_of(row["values"]) for row in rows]
-    vectors = Encoder().embed(texts)
-    truths = [np.unique([row["labels"][name] for row in rows], return_inverse=True)[1] for name in names]
-
-    def decisions(truth: np.ndarray, reviewed: dict[int, float], start: int) -> list[tuple[float, bool]]:
-        classes, known = int(truth.max()) + 1, list(reviewed)
-        blank, seen = [[[1 / classes] * classes]], [texts[row] for row in known]
-        weights = [1 / propensity for propensity in reviewed.values()]
-        training = TrainingSet(
-            classes, (), truth[known].tolist(), weights, seen, [classes], blank * len(known), seen, vectors[known]
-        )
-        head = Head.from_bytes(fit_head(training))
-        probabilities = head.predict(blank * (len(rows) - start), text_features(texts[start:], vectors[start:]))
-        chosen = head.choose(probabilities)
-        confidences = probabilities[np.arange(len(chosen)), chosen]
-        return list(zip(confidences.tolist(), (chosen == truth[start:]).tolist(), strict=True))
-
-    states, reviewed, due, results = [ReviewState(program) for _ in names], dict.fromkeys(range(200), 1.0), 0, []
-    for state in states:
-        state.override(1.0, "benchmark", LABELS, 0)
-    for row in range(len(reviewed), len(rows)):
-        if len(reviewed) >= due:
-            due, streams = next_refit(len(reviewed)), zip(*(decisions(t, reviewed, row) for t in truths), strict=True)
-        confidences, corrects = zip(*next(streams), strict=True)
-        selected, _, propensity, _ = route(states, confidences, rng.random(), row)
-        if selected:
-            reviewed[row] = propensity
-            for state, confidence, correct in zip(states, confidences, corrects, strict=True):
-                state.record(confidence, correct, propensity, 1)
-        if row >= LABELS:
-            results.append((propensity, 1 - mean(corrects)))
-    return np.array(results)
-
-
-def effort_line(task: str, results: np.ndarray) -> str:
-    """Expected values over the draws, beside random review of as many items."""
-    propensity, wrong = results.T
-    cost, errors, caught = propensity.mean(), wrong.mean(), (propensity * wrong).mean()
-    return (
-        f"{task:16} accuracy {1 - errors:.1%}, reviews {cost:.1%}, errors per review {caught / cost:.3f} "
-        f"(random {errors:.3f}, ratio {caught / cost / errors:.2f}), "
-        f"accuracy after review {1 - errors + caught:.1%} (random {1 - errors * (1 - cost):.1%})"
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
-    parser.add_argument("--data", type=Path, help="the folder of public sets; without it, only the simulations run")
-    parser.add_argument("--shuffles", type=int, default=3)
-    arguments = parser.parse_args()
-    if arguments.seeds:
-        print(*simulations(arguments.seeds), sep="\n")
+    print(*simulations(parser.parse_args().seeds), sep="\n")
     state, start = simulate(0, calibrated(0.95)).state, time.process_time()
     for now in range(100_000):
         route([state], [0.9], 0.5, now)
     print(f"route: {(time.process_time() - start) * 10:.1f} µs; saved state: {len(orjson.dumps(state.dump()))} bytes")
-    for task in TASKS if arguments.data else ():
-        print(effort_line(task, np.vstack([effort(arguments.data, task, s) for s in range(arguments.shuffles)])))
 
 
 if __name__ == "__main__":
