@@ -27,7 +27,9 @@ async def runs_at_once(runtime: Runtime, definitions: Iterable[CyclotronDefiniti
             free[node.id] -= (actor.memory_bytes or 0) * (actor.node == node.name)
     at_home = [n for n in nodes if (n.name in homes if homes else selects(runtime.here or {}, n))]
     largest = max(
-        COORDINATOR_BYTES + wheel_processes(each) * WHEEL_BYTES + each.optimizer.uses_llm * OPTIMIZER_BYTES
+        COORDINATOR_BYTES
+        + wheel_processes(each, runtime.cores) * WHEEL_BYTES
+        + each.optimizer.uses_llm * OPTIMIZER_BYTES
         for each in definitions
     )
     allowed = (

@@ -76,8 +76,10 @@ def name_of(directory: Path) -> str:
     return hash_json([str(directory), _PROCESS])[:10]
 
 
-def wheel_processes(definition: CyclotronDefinition) -> int:
-    return min(len(definition.classifiers), MAX_WHEEL_PROCESSES)
+def wheel_processes(definition: CyclotronDefinition, cores: int) -> int:
+    """A few wheels get a process each. Many share theirs, and more processes than cores would only be slow to start."""
+    count = len(definition.classifiers)
+    return count if count <= MAX_WHEEL_PROCESSES else min(cores, MAX_WHEEL_PROCESSES)
 
 
 def require_ceilings(provider: Provider, transport: Transport | None, *ceilings: Limits) -> None:
@@ -107,7 +109,7 @@ async def place_cyclotron(commons: Commons, blueprint: Blueprint, kind: Callable
     async with AsyncExitStack() as stack:
         model_hosts, encoders = await place_models(commons, definition, provider, stack)
         wheels: dict[str, Any] = {}
-        for first in range(count := wheel_processes(definition)):
+        for first in range(count := wheel_processes(definition, runtime.cores)):
             ids = [classifier.id for classifier in definition.classifiers[first::count]]
             arguments = {each: (definition, each, provider.capabilities, own) for each in ids}
             if len(ids) == 1:
