@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from playwright.async_api import expect
 
-from cyclotron_actors import Cyclotron, Item
+from cyclotron_actors import Cyclotron, Item, Result
 from tests.support.browser import UI
 from tests.support.tasks import make_definition
 
@@ -39,7 +39,9 @@ def run(*command, cwd, **variables):
 @pytest.mark.asyncio(loop_scope="module")
 async def test_the_packed_components_build_and_work_in_another_application(page, tmp_path):
     async with Cyclotron.open(tmp_path / "store", make_definition(), runtime="inline") as cyclotron:
-        records = (await cyclotron.decide(Item(id="a", values={"text": "outage"})), await cyclotron.status())
+        decision, status = await cyclotron.decide(Item(id="a", values={"text": "outage"})), await cyclotron.status()
+    rare = Result(label="yes", confidence=0.2, probabilities={"yes": 0.2, "no": 0.8}, version=1)
+    records = (decision.model_copy(update={"results": {"urgent": rare}}), status)
     run("npm", "pack", "--pack-destination", tmp_path, cwd=UI, CYCLOTRON_PYTHON=sys.executable)
     (tmp_path / "package.json").write_text(json.dumps({"type": "module"}))
     run("npm", "install", "--offline", "--legacy-peer-deps", "--no-audit", *tmp_path.glob("*.tgz"), cwd=tmp_path)
@@ -55,6 +57,7 @@ async def test_the_packed_components_build_and_work_in_another_application(page,
     await page.add_script_tag(path=next(tmp_path.glob("dist/assets/*.js")), type="module")
     await expect(page.get_by_role("region", name="Status of urgent")).to_contain_text("1 decision to review")
     await expect(page.get_by_role("button", name="Agree")).to_have_css("min-height", "44px")
+    await expect(page.get_by_role("form")).to_contain_text("says yes, so as not to miss one (20% likely)")
     await page.get_by_role("radio", name="no").check()
     await page.keyboard.press("Enter")
     await expect(page).to_have_title("no")

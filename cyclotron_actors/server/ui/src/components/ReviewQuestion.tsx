@@ -23,6 +23,13 @@ export function offered({ labels }: ReviewedClassifier, result: Result | undefin
   return matching.sort((a, b) => chance(b) - chance(a)).slice(0, SHOWN);
 }
 
+/** A head that aims at F1 gives a rare label well below even odds, and "10% sure" would look like a fault. */
+function sureness({ confidence, probabilities }: Result) {
+  if (confidence == null) return "";
+  const likeliest = Object.values(probabilities ?? {}).every((chance) => chance <= confidence);
+  return likeliest ? `, ${percent(confidence)} sure` : `, so as not to miss one (${percent(confidence)} likely)`;
+}
+
 interface Props {
   classifier: ReviewedClassifier;
   result?: Result;
@@ -48,7 +55,7 @@ export function ReviewQuestion({ classifier, result, label, explanation, search,
           <>
             {" · the cyclotron says "}
             <b>{result.label}</b>
-            {result.confidence != null && `, ${percent(result.confidence)} sure`}
+            {sureness(result)}
           </>
         )}
       </p>
