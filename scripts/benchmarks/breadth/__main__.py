@@ -44,7 +44,7 @@ def main():
     parser.add_argument("--shape", action="append", choices=SHAPES)
     parser.add_argument("--part", action="append", choices=PARTS)
     parser.add_argument("--least", type=float, default=0.5, help="rows that stay under this many seconds are merged")
-    parser.add_argument("--cpu", action="store_true", help="CPU time of all its processes, for a busy machine")
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine; use it with inline")
     parser.add_argument(
         "--keep", type=Path, help="a folder that keeps the stores, to profile them or to run another part"
     )
