@@ -9,7 +9,7 @@ import orjson
 
 from ..domain.definition import CyclotronDefinition
 from ..domain.items import Item, LabeledItem, Values, text_key
-from ..domain.record import hash_bytes
+from ..domain.record import hash_bytes, hash_json
 
 
 class Entry(NamedTuple):
@@ -31,13 +31,13 @@ class Entry(NamedTuple):
 def entry_of(definition: CyclotronDefinition, item: Item, previous: str | None = None) -> Entry:
     """With the `previous` row's chain, the entry is a replay's, and carries the item's labels."""
     state = definition.state_of(item)
-    content, shown = orjson.dumps(dict(sorted(item.values.items()))), orjson.dumps(state)
+    content = orjson.dumps(dict(sorted(item.values.items())) if definition.fields else state)
     key = hash_bytes(content)
     arrived_at = item.arrived_at.isoformat(timespec="seconds") if item.arrived_at else None
-    state_key = key if shown == content else hash_bytes(shown)
+    state_key = hash_json(state) if definition.fields else key
     plain = (item.id, content.decode(), key, state, state_key, text_key(state), arrived_at)
     if previous is None or not isinstance(item, LabeledItem):
         return Entry(*plain)
     labels = {c.id: c.label_named(item.labels[c.id]) for c in definition.classifiers if item.labels.get(c.id)}
     given = (labels, item.explanations, item.propensity)
-    return Entry(*plain, *given, hash_bytes(orjson.dumps([previous, item.id, key, *given])))
+    return Entry(*plain, *given, hash_json([previous, item.id, key, *given]))

@@ -15,7 +15,7 @@ from ..domain.items import Partition, text_of
 from ..domain.questions import Answer
 from ..domain.record import draw
 from ..learning.review import route
-from ..store.store import StoredLabel
+from ..store.store import NEW_LABELS, StoredLabel
 from ..store.transaction import Transaction
 from .answering import Inquiry
 from .books import Books
@@ -135,7 +135,7 @@ class Recording:
     def label(self, transaction: Transaction, label: StoredLabel) -> None:
         """`label.seq` must be the next one."""
         self._books.checkpoint.labels = label.seq
-        transaction.rows["labels"].append((*label, None))
+        transaction.rows[NEW_LABELS].append(label)
         self.count(transaction, label, retract=False)
 
     def count(self, transaction: Transaction, label: StoredLabel, retract: bool) -> None:

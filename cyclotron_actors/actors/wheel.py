@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Wheel:
         self._definition, self._classifier, self._capabilities = definition, classifier, capabilities
         self._coordinator = coordinator
         self._revision: int | None = None
-        self._head: tuple[str, Head] | None = None
+        self._head: tuple[str, Callable[[], Head]] | None = None
         self._running: list[str] = []
 
     async def describe(self) -> dict[str, Any]:
@@ -56,7 +57,7 @@ class Wheel:
 
     async def load(self, revision: int, portfolio: Portfolio, schedule: str, head: bytes | None) -> None:
         self._learner = Learner(self._definition, self._classifier, portfolio, schedule)
-        self._head = (portfolio.active.head, Head.from_bytes(head)) if head and portfolio.active.head else None
+        self._head = (portfolio.active.head, _lazily(head)) if head and portfolio.active.head else None
         self._revision = revision
 
     async def score(
@@ -64,7 +65,7 @@ class Wheel:
     ) -> tuple[list[list[float]], list[int]]:
         if revision != self._revision or not self._head or self._head[0] != self._learner.portfolio.active.head:
             raise OutOfStep
-        return self._head[1].score(answers, text)
+        return self._head[1]().score(answers, text)
 
     async def apply(self, revision: int, moment: Moment, transitions: Sequence[Transition]) -> Step:
         """Afterwards the wheel is at the next revision."""
@@ -75,7 +76,7 @@ class Wheel:
             getattr(self._learner, name)(moment, *arguments)
         step = self._learner.take_step()
         if (active := self._learner.portfolio.active.head) and active in step.heads:
-            self._head = (active, Head.from_bytes(step.heads[active]))
+            self._head = (active, _lazily(step.heads[active]))
         self._revision = revision + 1
         return step
 
@@ -89,6 +90,11 @@ class Wheel:
         finally:
             self._running.remove(job.kind)
         return outcome
+
+
+def _lazily(head: bytes) -> Callable[[], Head]:
+    """Most early heads score small batches only, and so never here."""
+    return cache(partial(Head.from_bytes, head))
 
 
 class _Services:

@@ -95,7 +95,7 @@ def fit_ngrams(texts: Sequence[str], descriptions: Sequence[str], rows: Rows) ->
     text = text_features(descriptions, None)
     assert text.buckets is not None
     # Reversed, so that words come before runs of characters.
-    unseen = np.setdiff1d(text.buckets, known.buckets)[::-1][: most + DESCRIPTION_NGRAMS - len(known.buckets)]
+    unseen = np.unique(text.buckets[known.terms(text)[1] == 0])[::-1][: most + DESCRIPTION_NGRAMS - len(known.buckets)]
     block = replace(
         known, buckets=np.append(known.buckets, unseen), idf=np.append(known.idf, known.idf[:1].repeat(len(unseen)))
     )

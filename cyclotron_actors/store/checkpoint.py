@@ -9,7 +9,12 @@ from pydantic import BaseModel, Field
 from ..domain.budget import Usage
 
 
-class StreamCursor(BaseModel):
+class _Counters(BaseModel):
+    # They are set several times for each item, and pydantic's own setter takes ten times as long.
+    __setattr__ = object.__setattr__
+
+
+class StreamCursor(_Counters):
     """How far a replay has come."""
 
     rows: int = 0
@@ -21,7 +26,7 @@ class StreamCursor(BaseModel):
     started_at: str
 
 
-class Checkpoint(BaseModel):
+class Checkpoint(_Counters):
     events: int = 0
     position: int = 0
     labels: int = 0

@@ -42,6 +42,10 @@ class StoredLabel(NamedTuple):
     review_id: str
 
 
+NEW_LABELS = f"labels ({', '.join(StoredLabel._fields)})"
+"""The key of a transaction's `rows` that takes them as they are."""
+
+
 class StoredDecision(NamedTuple):
     position: int
     item_id: str
