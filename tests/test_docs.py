@@ -2,17 +2,24 @@
 
 import ast
 import asyncio
+import csv
+import gzip
 import inspect
+import json
 import re
+import shlex
+import shutil
 import tomllib
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from cyclotron_actors import Cyclotron, CyclotronDefinition, Item, replay, sample
+from cyclotron_actors import Cluster, Cyclotron, CyclotronDefinition, Item, replay, sample
+from cyclotron_actors.cli import main
 from cyclotron_actors.client import workspace
 from cyclotron_actors.runtime import connect
-from scripts.cli_reference import reference
+from scripts import api_reference, cli_reference
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,22 +29,54 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
-# The cluster page's example needs a standing cluster; the driver scripts' tests make the same calls on one.
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python") and p.stem != "cluster"], ids=lambda p: p.stem
-)
-async def test_python_examples_run(page, tmp_path, monkeypatch):
-    """On the inline runtime and the simulated model, beside the files and names that the pages assume."""
+def commands(page):
+    lines = [line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
+    return [shlex.split(line.removesuffix(" &"), comments=True)[1:] for line in lines if line.startswith("cyclotron ")]
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """The files and runs that the pages assume, on the inline runtime and mostly the simulated model."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(workspace, "connect", lambda *_: connect("inline"))
-    Path("configs").mkdir()
-    config = re.sub(r"\[model\]\n.*\n", "", sample.CONFIG.read_text()) + '\n[model]\nprovider = "simulated"\n'
-    Path("configs/support.toml").write_text(config)
-    for name in ("data.jsonl", "labelled.jsonl"):
-        Path(name).write_text("".join(sample.DATA.read_text().splitlines(keepends=True)[:24]))
+    shutil.copytree(ROOT / "configs", "configs")
+    for name in ("support", "review_nudging"):
+        config = Path(f"configs/{name}.toml")
+        config.write_text(re.sub(r"\[model\]\n.*\n", "", config.read_text()) + '\n[model]\nprovider = "simulated"\n')
+    for name in ("a.toml", "b.toml"):
+        shutil.copy("configs/support.toml", name)
+    rows = [json.loads(line) for line in sample.DATA.read_text().splitlines()[:24]]
+    papers = [{"title": f"Paper {n}", "abstract": row["values"]["text"]} for n, row in enumerate(rows)]
+    screened = [paper | {"screening": ("include", "exclude")[n % 2]} for n, paper in enumerate(papers)]
+    arxiv = [paper | {"id": f"2701.{n:05}", "update_date": "2027-01-01"} for n, paper in enumerate(papers)]
+    for name, records in {"data": rows, "labelled": rows, "arxiv": arxiv, "review_nudging": screened}.items():
+        Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, records)))
+    Path("review_nudging.jsonl.gz").write_bytes(gzip.compress(Path("review_nudging.jsonl").read_bytes()))
+    tables = {"tickets": [row["values"] | row["labels"] for row in rows], "new": [row["values"] for row in rows]}
+    for name, table in tables.items():
+        with open(f"{name}.csv", "w", newline="") as file:
+            csv.writer(file).writerows([table[0], *(row.values() for row in table)])
     definition = CyclotronDefinition.load("configs/support.toml").without_classifier("team")
-    for run in ("runs/old", "runs/new"):
-        await replay(definition, "data.jsonl", run)
+    for run in ("runs/old", "runs/new", "var/my"):
+        asyncio.run(replay(definition, "data.jsonl", run))
+    return definition
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
+def test_commands_run(page, files):
+    """Those that wait for a person, a cluster or a hub have tests of their own, so here only their options are."""
+    for words in commands(page):
+        waits = words[0] in ("review", "serve", "cluster", "actors") or "--dataset" in words
+        done = CliRunner().invoke(main, words + ["--help"] * waits)
+        assert done.exit_code == 0, (words, done.output, done.exception)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.stem)
+async def test_python_examples_run(page, files, monkeypatch):
+    definition = files
+    monkeypatch.setattr(Cluster, "connect", lambda: Cluster.open("var/cluster", runtime="inline"))
+    async with Cluster.connect() as cluster:
+        await cluster.host("support", definition)
     async with Cyclotron.open("var/given", definition) as cyclotron:
         names = {"cyclotron": cyclotron, "definition": definition, "item": Item(id="t", values={"text": "It is down"})}
         for block in blocks(page, "python"):
@@ -59,5 +98,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
-def test_the_command_reference_is_current():
-    assert (ROOT / "docs" / "cli.md").read_text() == reference(), "run: python scripts/cli_reference.py > docs/cli.md"
+@pytest.mark.parametrize(("name", "script"), [("cli", cli_reference), ("api", api_reference)])
+def test_the_references_are_current(name, script):
+    fix = f"run: python scripts/{name}_reference.py > docs/{name}.md"
+    assert (ROOT / "docs" / f"{name}.md").read_text() == script.reference(), fix

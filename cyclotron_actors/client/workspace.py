@@ -126,6 +126,7 @@ class Workspace:
         optimizer: Transport | None = None,
         **options: Unpack[CyclotronOptions],
     ) -> AsyncIterator[Cyclotron]:
+        """As `Cyclotron.open`, under this workspace's cache and ceiling."""
         refuse_unknown(options, OpenOptions.__annotations__)
         definition, provider, transport = with_objects(definition, model, optimizer)
         if "review_program" in options:
