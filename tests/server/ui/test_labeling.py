@@ -139,6 +139,17 @@ async def test_someone_elses_label_outlives_a_later_review_and_its_undoing(api, 
     assert (await api.get("run", f"reviewed {{ {CARD} }}", id=run))["reviewed"][0]["labels"] == theirs
 
 
+async def test_a_key_meant_for_an_item_that_someone_else_took_labels_no_other(api, page):
+    run = await start(page, api)
+    [card] = await api.next_cards(run)
+    await api.review(run, card, {"urgent": "yes", "billing": "yes"})
+    await expect(page.get_by_text("This item was reviewed elsewhere.")).to_be_visible()
+    await press(page, "2", "2", "Enter")
+    await button(page, "Next item").click()
+    await showing(page, 1)
+    assert len(await reviews(api, run)) == 1
+
+
 async def test_labels_given_while_the_server_is_down_arrive_when_it_is_back(tmp_path, page):
     async with serving(tmp_path, runtime="inline") as server, Api(server.url, server.token) as api:
         run = await start(page, api)

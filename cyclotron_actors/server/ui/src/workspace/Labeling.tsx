@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { CircleAlert, CircleCheck, CloudUpload } from "lucide-react";
-import { useRef } from "react";
+import { useRef, useState } from "react";
 import { Action, Problem, Select } from "../common/controls";
 import { ItemValues } from "../common/display";
 import { hrefOf } from "../common/route";
@@ -50,9 +50,10 @@ export function Labeling({ run, classifier, onClassifier }: Props) {
   const askedAt = queue.data?.askedAt ?? 0;
   const unseen = [...receipts.filter(({ at, refusal }) => at > askedAt && !refusal), ...waiting];
   const undoing = unseen.some(({ labels }) => !labels);
-  const card = queue.data?.cards.find(
+  const open = (queue.data?.cards ?? []).filter(
     ({ decision }) => !unseen.findLast((letter) => letter.decision === decision.decision_id)?.labels,
   );
+  const { card, gone, moveOn } = useHeldCard(open, (waiting.at(-1) ?? receipts.at(-1))?.requestId, undoing);
   const last = undoable([...receipts.filter(({ refusal }) => !refusal), ...waiting]);
   const problem = queue.data?.problem;
 
@@ -93,8 +94,13 @@ export function Labeling({ run, classifier, onClassifier }: Props) {
             </span>
             <SaveState waiting={waiting} receipt={receipts.at(-1)} />
           </div>
+          {gone && (
+            <p role="alert">
+              This item was reviewed elsewhere. <Action onClick={moveOn}>Next item</Action>
+            </p>
+          )}
           {card ? (
-            <Desk run={run} card={card} disabled={undoing} onUndo={last && (() => undo(last))} />
+            <Desk run={run} card={card} disabled={undoing || gone} onUndo={last && (() => undo(last))} />
           ) : (
             <div className="empty stack tight">
               <h2>
@@ -139,6 +145,15 @@ export function Labeling({ run, classifier, onClassifier }: Props) {
       </div>
     </div>
   );
+}
+
+/** Only this person's own act changes the item on show. Otherwise a key meant for one item could label the next. */
+function useHeldCard(open: ItemCard[], lastAct: string | undefined, undoing: boolean) {
+  const [held, hold] = useState<{ card: ItemCard; lastAct?: string }>();
+  const kept = held && held.lastAct === lastAct ? held.card : undefined;
+  if (!kept && !undoing && open[0]) hold({ card: open[0], lastAct });
+  const current = kept ? open.find(({ decision }) => decision.item_id === kept.decision.item_id) : open[0];
+  return { card: current ?? kept, gone: Boolean(kept && !current), moveOn: () => hold(undefined) };
 }
 
 /** The latest review from this browser that still stands. Corrections are changed by correcting again. */
