@@ -7,11 +7,13 @@ from typing import get_args
 
 import orjson
 
+from ..domain.definition import ClassifierDefinition, CyclotronDefinition
 from ..domain.errors import InvalidInput
 from ..domain.items import Partition
 from ..domain.status import LastChange, Status
 from ..learning.review import ReviewState
 from ..learning.status import WINDOW, build_status
+from .checkpoint import Checkpoint
 from .store import Store
 
 CHANGES = {
@@ -24,8 +26,19 @@ CHANGES = {
 
 
 async def read_status(store: Store, name: str | None) -> Status:
-    definition, checkpoint = await store.definition(), await store.checkpoint()
+    definition = await store.definition()
     classifier = definition.classifier(name or definition.classifiers[0].id)
+    return await _status(store, definition, await store.checkpoint(), classifier)
+
+
+async def read_statuses(store: Store) -> list[Status]:
+    definition, checkpoint = await store.definition(), await store.checkpoint()
+    return [await _status(store, definition, checkpoint, classifier) for classifier in definition.classifiers]
+
+
+async def _status(
+    store: Store, definition: CyclotronDefinition, checkpoint: Checkpoint, classifier: ClassifierDefinition
+) -> Status:
     if not (version := await store.version(classifier.id)):
         raise InvalidInput(f"the store has no version of {classifier.id!r}")
     index = {label: number for number, label in enumerate(classifier.labels)}
@@ -58,7 +71,3 @@ async def read_status(store: Store, name: str | None) -> Status:
         stale_since=version.stale_since,
         now=time.time(),
     )
-
-
-async def read_statuses(store: Store) -> list[Status]:
-    return [await read_status(store, classifier.id) for classifier in (await store.definition()).classifiers]
