@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from cyclotron_actors.domain.litellm_loader import OFFLINE
+
 # Set before any library reads them: no test may fetch prices or send telemetry.
-os.environ |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ |= OFFLINE | {"HF_HUB_DISABLE_TELEMETRY": "1"}
 
 ROOT = Path(__file__).parent.parent
 

@@ -15,13 +15,14 @@ from .keys import ambient_keys, read_key
 
 # LiteLLM downloads each of these, on import or at first need, unless it is told to use its own copy.
 _BUNDLED = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
+OFFLINE = {f"LITELLM_LOCAL_{name}": "True" for name in _BUNDLED} | {"LITELLM_MODE": "PRODUCTION"}
 _CONNECT_ERRORS = {"ConnectError", "ConnectTimeout", "ClientConnectorError"}
 
 
 @cache
 def load_litellm() -> Any:
     """LiteLLM, set to download nothing, load no `.env` into the environment and print nothing. Takes seconds."""
-    os.environ.update({f"LITELLM_LOCAL_{name}": "True" for name in _BUNDLED}, LITELLM_MODE="PRODUCTION")
+    os.environ.update(OFFLINE)
     warnings.filterwarnings("ignore", "Items? .* on TypedDict class .* `ReadOnly` qualifier", UserWarning)
     try:
         import litellm

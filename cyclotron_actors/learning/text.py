@@ -40,17 +40,6 @@ class TextFeatures:
     counts: NDArray[np.uint8] | None = None
     embeddings: NDArray[np.int16] | None = None
 
-    def take(self, rows: Sequence[int]) -> TextFeatures:
-        """The features of some of the texts."""
-        index = np.asarray(rows, np.intp)
-        embeddings = None if self.embeddings is None else self.embeddings[index]
-        if self.offsets is None or self.buckets is None or self.counts is None:
-            return TextFeatures(embeddings=embeddings)
-        sizes = np.diff(self.offsets)[index]
-        offsets = np.concatenate([[0], sizes.cumsum()])
-        kept = np.arange(offsets[-1]) + np.repeat(self.offsets[index] - offsets[:-1], sizes)
-        return TextFeatures(offsets, self.buckets[kept], self.counts[kept], embeddings)
-
 
 def text_features(texts: Sequence[str] | None, embeddings: NDArray[Any] | None) -> TextFeatures:
     """Word 1-2-grams and character 3-5-grams of `texts`, beside their `embeddings`. Either may be None."""

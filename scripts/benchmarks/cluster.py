@@ -14,10 +14,11 @@ from contextlib import contextmanager, suppress
 from itertools import count, pairwise
 from pathlib import Path
 
-import harness
 import psutil
 
 from cyclotron_actors import Cluster, CyclotronDefinition, Workspace, replay
+
+from . import harness
 
 ROOT = Path(__file__).parents[2]
 
@@ -60,7 +61,7 @@ def timed_replay(folder, name, definition, data, cores=None, **options):
     job = json.dumps([definition.model_dump(mode="json"), str(data), str(folder / name), options])
     confine = cores and (lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores]))
     started = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, __file__, "--one-replay", job], preexec_fn=confine)
+    printed = subprocess.check_output([sys.executable, "-m", __spec__.name, "--one-replay", job], preexec_fn=confine)
     return time.perf_counter() - started, json.loads(printed)
 
 

@@ -1,6 +1,6 @@
 """CPU time per row and peak memory of the data-file readers, beside a loop that only parses the JSON.
 
-python scripts/benchmarks/datafiles.py [--rows 1000000]
+python -m scripts.benchmarks.datafiles [--rows 1000000]
 """
 
 import argparse

@@ -10,10 +10,10 @@ import time
 from itertools import islice
 from pathlib import Path
 
-import harness
-
 from cyclotron_actors import Cyclotron, Item
 from cyclotron_actors.providers.factory import build_provider
+
+from . import harness
 
 SAMPLES = 300
 

@@ -1,6 +1,6 @@
 """How much the head learns from a number of labels, beside logistic regression given the same ones.
 
-    python scripts/benchmarks/labels.py DATA_FOLDER [--shuffles 15] [--replay]
+    python -m scripts.benchmarks.labels DATA_FOLDER [--shuffles 15] [--replay]
 
 Every label given counts, though the head never trains on holdout ones and the baselines train on all.
 `--replay` measures the last 500 items of a replay, each decided before its label is known, beside the raw answer.
@@ -20,8 +20,9 @@ from threadpoolctl import threadpool_limits
 
 from cyclotron_actors.domain.definition import CyclotronDefinition
 from cyclotron_actors.domain.items import Item, text_key, text_of
+from cyclotron_actors.learning.blocks import raw_probabilities
 from cyclotron_actors.learning.fitting import fit_head
-from cyclotron_actors.learning.head import Head, raw_probabilities
+from cyclotron_actors.learning.head import Head
 from cyclotron_actors.learning.lag import effect_at
 from cyclotron_actors.learning.metrics import Tally
 from cyclotron_actors.learning.partitions import partition_of

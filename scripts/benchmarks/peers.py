@@ -18,10 +18,11 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import aiohttp
-import harness
 
 from cyclotron_actors import replay
-from cyclotron_actors.domain.litellm_loader import _BUNDLED
+from cyclotron_actors.domain.litellm_loader import OFFLINE
+
+from . import harness
 
 PEERS = {"jev-align": "0.1.6", "jev-eval": "1.2.0", "jev-col": "0.7.1"}
 CONCURRENCIES = {"jev-align": (4, 8, 16, 64), "jev-eval": (1,), "jev-col": (4, 8, 16, 64)}
@@ -42,8 +43,7 @@ def peer_environment(url, home):
     keys = dict.fromkeys(("TYPESAFE_API_KEY", "JEV_API_KEY", "JEV_GATEWAY_API_KEY"), "dummy")
     urls = {"TYPESAFE_BASE_URL": url, "TYPESAFE_AI_BASE_URL": f"{url}/v1", "JEV_GATEWAY_URL": f"{url}/v1/systemone"}
     switches = ("JEVA_DISABLE_UPDATE_CHECK", "DO_NOT_TRACK", "HF_HUB_OFFLINE", "MLFLOW_DISABLE_TELEMETRY")
-    litellm = {f"LITELLM_LOCAL_{name}": "True" for name in _BUNDLED} | {"LITELLM_MODE": "PRODUCTION"}
-    return keys | urls | dict.fromkeys(switches, "1") | litellm | {"HOME": home, "WANDB_MODE": "disabled"}
+    return keys | urls | dict.fromkeys(switches, "1") | OFFLINE | {"HOME": home, "WANDB_MODE": "disabled"}
 
 
 @asynccontextmanager

@@ -8,9 +8,10 @@ import time
 from pathlib import Path
 
 import aiohttp
-import harness
 
 from cyclotron_actors import replay
+
+from . import harness
 
 CONCURRENCY = 64
 

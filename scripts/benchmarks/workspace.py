@@ -1,6 +1,6 @@
 """Imports a large list into a real server, replays it, and times pages of items and events, and labeling.
 
-python scripts/benchmarks/workspace.py [--items 100000] [--runtime inline]
+python -m scripts.benchmarks.workspace [--items 100000] [--runtime inline]
 """
 
 import argparse

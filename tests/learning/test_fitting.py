@@ -154,8 +154,8 @@ def test_fits_repeat_and_a_prediction_does_not_depend_on_its_batch():
     )
     head = fitted(training)
     assert head.uses_ngrams and head.uses_embeddings and head.to_bytes() == fit_head(training)
-    features = text_features(training.texts, training.embeddings)
-    alone = [head.predict([answers], features.take([row]))[0] for row, answers in enumerate(training.answers)]
+    columns = zip(training.answers, training.texts, training.embeddings, strict=True)
+    alone = [head.predict([answers], text_features([text], [vector]))[0] for answers, text, vector in columns]
     assert np.abs(alone - predict(head, training)).max() < 1e-12
 
 

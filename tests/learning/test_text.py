@@ -10,8 +10,8 @@ from cyclotron_actors.learning.text import WORD_SPAN, ngram_spans, text_features
 def test_a_texts_ngrams_do_not_depend_on_its_batch(texts):
     batch = text_features(texts, None)
     for row, text in enumerate(texts):
-        alone, taken = text_features([text], None), batch.take([row])
-        assert np.array_equal(alone.buckets, taken.buckets) and np.array_equal(alone.counts, taken.counts)
+        alone, taken = text_features([text], None), slice(*batch.offsets[row : row + 2])
+        assert np.array_equal(alone.buckets, batch.buckets[taken]) and np.array_equal(alone.counts, batch.counts[taken])
 
 
 def test_ngrams_are_words_pairs_and_runs_of_characters_whatever_the_case_or_spacing():
