@@ -32,7 +32,7 @@ class OptimizerSettings(Record):
     """The stages that triggers start. `step` runs any."""
     diagnosis: bool = False
     """Whether the LLM looks for the root causes of errors before it writes rubrics and questions."""
-    rubric_every: PositiveInt = 12
+    rubric_every: PositiveInt = 32
     """Labels between two runs of a stage, before any back-off."""
     examples_every: PositiveInt = 40
     questions_every: PositiveInt = 40

@@ -40,7 +40,7 @@ class _Since(BaseModel):
     transitions: int = 0
     errors: int = 0
     runs: int = 0
-    """Runs since the last promotion or surge of errors. Each doubles the wait."""
+    """Runs without a gain since the last promotion or surge of errors. Each doubles the wait."""
 
 
 class _Rate(BaseModel):
@@ -91,6 +91,14 @@ class Triggers(BaseModel):
 
     def ran(self, stage: Stage) -> None:
         self.since[stage] = _Since(runs=min(self.since[stage].runs + 1, 16))
+
+    def brought(self, stage: Stage, gain: bool, exhaustive: bool) -> None:
+        """A run that brought a gain does not lengthen the wait.
+
+        An `exhaustive` search that found nothing needs many more labels to find something, so that counts twice.
+        """
+        since = self.since[stage]
+        since.runs = max(since.runs - 1, 0) if gain else since.runs + (exhaustive and since.runs > 1)
 
     def check(self, settings: OptimizerSettings, stage: Stage, patience: float = 1) -> Check:
         """With a `patience` below 1 a stage is due early, to share the backfill of a round that starts anyway."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .blocks import Floats
 
-_WORD = re.compile(r"[^\W\d_]{3,30}")
+_WORD = re.compile(r"[^\W_]{2,30}")
 _FILLER = """about after again all also and any are because been before being between both but can could did does doing
 don each for from had has have her here him his how into its just more most not now off once only other our out over
 own same she should some such than that the their them then there these they this those through too under until very
@@ -23,7 +23,9 @@ _VOCABULARY = 2_000
 
 
 def words_of(text: str) -> set[str]:
-    return set(_WORD.findall(text[:_SPAN].casefold())) - _FILLER_WORDS
+    """Codes such as P1 and E503 are words. Bare numbers, and two letters, are not."""
+    found = set(_WORD.findall(text[:_SPAN].casefold())) - _FILLER_WORDS
+    return {word for word in found if not word.isdigit() and (len(word) > 2 or not word.isalpha())}
 
 
 class WordTable:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, combinations, islice, zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -25,6 +25,8 @@ from .portfolio import Portfolio
 from .services import Services
 from .transports import Messages
 from .workbench import FROZEN_ROWS
+
+T = TypeVar("T")
 
 BRIEFING_TOKENS = 10_400
 """With a rejected reply and its error after it, a prompt stays under 12,000."""
@@ -55,12 +57,16 @@ def fitting(entries: Iterable[Any], limit: int) -> list[Any]:
     return kept
 
 
-def dealt(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> Iterator[Row]:
-    """One row of each kind in turn, so that a rare kind is heard."""
+def in_turn(*kinds: Iterable[T]) -> Iterator[T]:
+    """One of each kind in turn, so that a rare kind is heard."""
+    return filter(None, chain.from_iterable(zip_longest(*kinds)))
+
+
+def dealt(entries: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[T]:
     kinds = defaultdict(list)
-    for row in rows:
-        kinds[key(row)].append(row)
-    return filter(None, chain.from_iterable(zip_longest(*kinds.values())))
+    for entry in entries:
+        kinds[key(entry)].append(entry)
+    return in_turn(*kinds.values())
 
 
 def ref(row: Row) -> str:
@@ -91,10 +97,16 @@ class Brief:
     sibling_questions: list[SupportingQuestion] = field(default_factory=list)
     causes: list[dict[str, str]] = field(default_factory=list)
     """What diagnosis found."""
+    draft: Idea | None = None
+    """A rubric that does not serve yet, and that the next ones revise."""
 
     @property
     def context(self) -> Context:
         return self.portfolio.active.context
+
+    @property
+    def drafted(self) -> Context:
+        return self.draft.change.apply(self.context) if self.draft else self.context
 
     @cached_property
     def by_ref(self) -> dict[str, Row]:
@@ -123,7 +135,7 @@ class Brief:
 
     def task(self) -> dict[str, Any]:
         """The classifier as it stands, in at most about 4,000 tokens."""
-        classifier, context = self.classifier, self.context
+        classifier, context = self.classifier, self.drafted
         counts = Counter(row.label.label for row in self.rows)
         room = max(1_000 // len(classifier.labels), 16)
         criteria = ([clip(label, 40), clip(said, room)] for label, said in context.criteria.items())
@@ -189,7 +201,7 @@ class Brief:
             [row for row in rows if is_wrong(row)],
             right,
         )
-        mixed = filter(None, chain.from_iterable(zip_longest(*(dealt(kind, direction) for kind in kinds))))
+        mixed = in_turn(*(dealt(kind, direction) for kind in kinds))
         return islice({row.label.seq: row for row in mixed}.values(), 80)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, zip_longest
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -17,7 +16,7 @@ from ..domain.learning_events import StageFinished
 from ..domain.questions import SupportingQuestion, fold
 from ..domain.record import Record, draw, hash_json
 from ..domain.validation import validate
-from .briefing import Brief, clip, direction, fitting, is_wrong, prompt, ref
+from .briefing import Brief, clip, direction, fitting, in_turn, is_wrong, prompt, ref
 from .conversation import consult, side_by_side
 from .instructions import INSTRUCTIONS
 from .proposals import unusable
@@ -111,8 +110,7 @@ async def _causes(bench: Workbench, brief: Brief, cell: _Cell) -> tuple[list[_Ca
     analyses = [fitting((cause.model_dump() for cause in causes), 1_400) for causes, _ in found]
     if not any(analyses):
         return [], [fault for _, faults in found for fault in faults]
-    both = list(filter(None, chain.from_iterable(zip_longest(cell.first, cell.second))))
-    return await ask("reconcile", both, analyses=analyses)
+    return await ask("reconcile", list(in_turn(cell.first, cell.second)), analyses=analyses)
 
 
 def _verified(rows: list[Row], reply: object) -> tuple[list[_Cause], list[str]]:

@@ -12,7 +12,7 @@ from ..domain.record import hash_bytes
 from ..learning.selection import Comparison, Scored, Selection
 from ..learning.training import MAX_ROWS
 from .portfolio import FrozenHeads, Trial
-from .refit import BACKFILL_ITEMS, SMALLEST_BACKFILL, fit, serving_rows
+from .refit import SMALLEST_BACKFILL, fit, serving_rows
 from .workbench import FROZEN_ROWS, Workbench, held_out_loss, score
 
 _FIRST_FREEZE, _LAST_FREEZE, _GROWTH = 16, 400, 2.5
@@ -39,8 +39,7 @@ async def gather_evidence(bench: Workbench) -> None:
     # Questions ride only at full review, which a single propensity below 1 rules out.
     full_review = all(row.label.propensity == 1 for row in new)
     wanted = [row for row in new if row.label.partition == "development" or any(trial.forward for trial in trials)]
-    # At full review what did not ride is a small part, and not worth the next round's backfill.
-    limit = bench.requests_left - SMALLEST_BACKFILL * (full_review and bench.rides)
+    limit = bench.requests_left
     for start in sorted({trial.rides_from for trial in trials}, reverse=True):
         live = [trial for trial in trials if trial.rides_from <= start]
         riding = full_review and bench.rides and all(trial.forward for trial in live)
@@ -170,8 +169,10 @@ async def promote(bench: Workbench, idea_id: str, reason: str, provisional: bool
         bench.judge(idea_id, "retired", f"It made {', '.join(harmed)} worse.", siblings=siblings, **figures)
         return
     rows = await serving_rows(bench.definition, bench.services)
-    await bench.ask(rows[-BACKFILL_ITEMS:], [context])
     (answers,) = await bench.services.answers(rows, [context], ask=False)
+    # Its screen and trial have mostly bought enough answers for a head, and the next round needs the requests.
+    if (lacking := SMALLEST_BACKFILL - sum(map(bool, answers))) > 0:
+        (answers,) = await bench.ask(rows, [context], lacking)
     outcome = bench.outcome
     outcome.head = await fit(bench.definition, bench.classifier, context, rows, answers, bench.services)
     outcome.labels, outcome.provisional = len(rows), provisional

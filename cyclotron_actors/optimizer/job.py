@@ -66,6 +66,8 @@ class Outcome:
     """Opened by a round, or brought up to date by an evidence job."""
     budget: ErrorBudget | None = None
     stubborn: tuple[int, ...] | None = None
+    draft: str | None = None
+    """The portfolio's, after a round."""
     promoted: Version | None = None
     """Its number and head are filled in at adoption."""
     provisional: bool = False

@@ -160,6 +160,7 @@ class Learner:
 
     def restore(self, moment: Moment, version: Version) -> None:
         """An earlier version serves again, under a new number."""
+        self._update(draft=None)
         self._change_version(version, "restored", f"version {version.number} was restored")
         self._invalidate(moment, "an earlier version was restored")
 
@@ -172,14 +173,14 @@ class Learner:
     def redefine(self, moment: Moment, context: Context) -> None:
         """The definition or the model has changed. The coordinator has ended this classifier's jobs."""
         self.schedule.running.clear()
+        self._update(draft=None)
         self._change_version(Version(context=context), "redefined", "the definition or the model changed")
         self._invalidate(moment, "the definition or the model changed", backfill=True)
 
     def request(self, moment: Moment, stages: Sequence[Stage], ideas: Sequence[Idea], account: str | None) -> None:
         """A person asks for a round with these stages and ideas. It starts now, or when the running one ends."""
         for idea in ideas:
-            known = self.portfolio.kept.get(idea.id)
-            if not (known and known.verdict == "advanced"):
+            if not self.portfolio.is_live(idea.id):
                 kept, event = enter(idea, self.classifier.id, self._step.blobs)
                 self._step.events.append(event)
                 self._update(kept=self.portfolio.keeping([kept]))
@@ -317,8 +318,11 @@ class Learner:
             trials |= {trial.idea: trial for trial in outcome.trials if trial.idea in trials}
         else:
             trials |= {t.idea: t.model_copy(update={"rides_from": moment.position}) for t in outcome.trials}
-            budget = outcome.budget or portfolio.budget
-            self._update(budget=budget, stubborn=portfolio.stubborn if outcome.stubborn is None else outcome.stubborn)
+            stubborn = portfolio.stubborn if outcome.stubborn is None else outcome.stubborn
+            self._update(budget=outcome.budget or portfolio.budget, stubborn=stubborn, draft=outcome.draft)
+            advanced = {stage for trial in outcome.trials for stage in trial.change.stages}
+            for stage in job.stages:
+                self.schedule.triggers.brought(stage, stage in advanced, exhaustive=not self.settings.uses_llm)
             if active.stale_since is not None and job.stages and not self.schedule.forced:
                 self._update(active=active.model_copy(update={"stale_since": None}))
         self._step.heads |= outcome.frozen
@@ -327,20 +331,28 @@ class Learner:
             self._apply(judged)
 
         if outcome.promoted:
-            won = next(judged for judged in verdicts if judged.verdict == "promoted")
-            stale = self.portfolio.active.stale_since
-            version = outcome.promoted.model_copy(update={"head": self._keep_head(outcome.head), "stale_since": stale})
-            summary = f"a new {self.portfolio.kept[won.idea].stage} idea serves. {won.reason}"
-            self._change_version(
-                version, "promoted", summary, labels=won.labels, idea=won.idea, provisional=outcome.provisional
-            )
-            self.schedule.triggers.wake()
-            if not outcome.provisional:
-                self._update(budget=self.portfolio.budget.rewarded())
+            self._promote(outcome.promoted, outcome, next(one for one in verdicts if one.verdict == "promoted"))
         opened = {trial.idea for trial in outcome.trials}
         ranked = sorted(self.portfolio.trials, key=lambda t: (t.idea in opened, t.promising, t.evidence.log_e_value))
         for trial in ranked[: -slots(self.definition)]:
             self._judge(trial.idea, "retired", f"After {trial.evidence.count} labels it gave its slot to a new idea.")
+
+    def _promote(self, version: Version, outcome: Outcome, won: IdeaJudged) -> None:
+        portfolio, winner = self.portfolio, self.portfolio.kept[won.idea]
+        if winner.stage == "rubric":
+            # Screening these again would cost a backfill, and only the draft can be ahead of the winner.
+            for rival in (portfolio.kept[trial.idea] for trial in portfolio.trials):
+                if rival.stage == "rubric" and rival.operator != "person" and rival.id != portfolio.draft:
+                    self._judge(rival.id, "retired", "Another rubric was promoted.")
+            if winner.id == portfolio.draft or winner.operator == "person":
+                self._update(draft=None)
+        serving = {"head": self._keep_head(outcome.head), "stale_since": portfolio.active.stale_since}
+        summary = f"a new {winner.stage} idea serves. {won.reason}"
+        details = {"labels": won.labels, "idea": won.idea, "provisional": outcome.provisional}
+        self._change_version(version.model_copy(update=serving), "promoted", summary, **details)
+        self.schedule.triggers.wake()
+        if not outcome.provisional:
+            self._update(budget=portfolio.budget.rewarded())
 
     def _queue_again(self, job: Job, outcome: Outcome) -> None:
         """The round's ideas are still worth a look, but its measurements are of a version or labels that are gone."""

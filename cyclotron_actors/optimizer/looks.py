@@ -8,6 +8,7 @@ from ..domain.definition import CyclotronDefinition
 from ..domain.errors import InvalidInput
 from ..domain.ideas import Idea, Stage
 from .briefing import gather_brief
+from .drafts import drafting
 from .job import Job
 from .proposals import example_of, unusable
 from .services import Services
@@ -17,7 +18,8 @@ _EXAMPLE_ROWS = 20_000
 
 
 async def preview(stage: Stage, definition: CyclotronDefinition, job: Job, services: Services) -> Messages:
-    return (await gather_brief(definition, job, services)).messages(stage)
+    brief = await gather_brief(definition, job, services)
+    return (await drafting(brief, services) if stage == "rubric" else brief).messages(stage)
 
 
 async def checked(

@@ -110,6 +110,8 @@ class Portfolio(Record):
     budget: ErrorBudget = ErrorBudget()
     stubborn: tuple[int, ...] = ()
     """The `seq` of training labels that every idea of the last screen got wrong."""
+    draft: str | None = None
+    """The rubric idea that led the last screen. It is chosen on training labels alone, as the optimizer sees it."""
     guidance: str | None = None
     """The blob that holds what a person told the optimizer."""
     exposed: bool = False
@@ -124,6 +126,9 @@ class Portfolio(Record):
         """The heads that the store must keep."""
         frozen = {head for trial in self.trials for pair in trial.frozen for head in (pair.incumbent, pair.idea)}
         return frozen | ({self.active.head} if self.active.head else set())
+
+    def is_live(self, idea: str) -> bool:
+        return any(trial.idea == idea for trial in self.trials)
 
     def keeping(self, ideas: Iterable[Kept]) -> dict[str, Kept]:
         """`kept` with these ideas too. When it is full the oldest losers go, rubrics last."""

@@ -67,7 +67,7 @@ def read_ideas(stage: Stage, brief: Brief, reply: object) -> tuple[list[Idea], l
         except InvalidInput as error:
             faults.append(str(error))
             continue
-        if idea.change.apply(brief.context) == brief.context:
+        if idea.change.apply(brief.context) in (brief.context, brief.drafted):
             continue
         if fault := unusable(idea.change, brief) or _too_long(idea.change, brief):
             faults.append(f"idea {number}: {fault}")
@@ -78,6 +78,7 @@ def read_ideas(stage: Stage, brief: Brief, reply: object) -> tuple[list[Idea], l
 
 def _idea(brief: Brief, given: _Proposal, place: str, operator: Operator, parents: list[str], **change: Any) -> Idea:
     cited = [_row(brief, name, place).item_id for name in given.cites]
+    cited += brief.draft.cites if brief.draft else ()
     parts = {"operator": operator, "rationale": given.rationale[:1_000], "cites": list(dict.fromkeys(cited))[:32]}
     return validate(Idea, parts | {"parents": parents, "change": change}, place)
 
@@ -96,12 +97,13 @@ def _read_rubric(brief: Brief, proposal: object, place: str) -> Idea:
     given = validate(_Rubric, proposal, place)
     if set(given.parents) - set(brief.history) or (given.operator == "combine" and len(set(given.parents)) != 2):
         raise InvalidInput(f"{place}: parents must be ids of earlier ideas, and `combine` needs two")
-    parents = given.parents or ([] if given.operator == "bold" else _serving(brief, "rubric"))
+    revised = [brief.draft.id] if brief.draft else _serving(brief, "rubric")
+    parents = given.parents or ([] if given.operator == "bold" else revised)
+    drafted = brief.draft.change if brief.draft else Change()
     # A blank proposal never clears what works.
     criteria = {label: said.strip() for label, said in (given.criteria or {}).items() if said.strip()}
-    return _idea(
-        brief, given, place, given.operator, parents, rubric=given.rubric.strip() or None, criteria=criteria or None
-    )
+    rubric, criteria = given.rubric.strip() or drafted.rubric, (drafted.criteria or {}) | criteria
+    return _idea(brief, given, place, given.operator, parents, rubric=rubric, criteria=criteria or None)
 
 
 def _read_examples(brief: Brief, proposal: object, place: str) -> Idea:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ..domain.ideas import Idea
 from ..learning.evidence import Evidence
 from ..learning.training import MIN_ROWS
-from .briefing import Brief, gather_brief
+from .briefing import Brief, dealt, gather_brief
 from .gate import conclude, freeze, promote, sampled
 from .portfolio import Trial, slots
 from .proposals import MIN_NOVELTY, enter, novelty, unusable
@@ -19,7 +19,7 @@ from .workbench import MAX_IDEAS, Workbench
 
 _MAX_IDEAS_APART = 3
 """In one screen, where each needs its own requests."""
-_PER_STAGE = 2
+_PER_STAGE = {"rubric": 1, "examples": 2, "questions": 2}
 """A stage's ideas are much alike, and every trial raises the thresholds of later ones."""
 _REVIVALS = 2
 _EARLY_LABELS = 300
@@ -32,6 +32,7 @@ _EXPLICIT = ("person", "group", "ablation")
 async def run_round(bench: Workbench) -> None:
     brief = await gather_brief(bench.definition, bench.job, bench.services)
     ideas = await _candidates(bench, brief, await propose(bench, brief))
+    bench.outcome.draft = bench.portfolio.draft
     if not ideas:
         return
     settings = bench.settings
@@ -42,10 +43,13 @@ async def run_round(bench: Workbench) -> None:
     window = Window(bench, (fair if len(fair) >= MIN_ROWS else brief.rows)[-BACKFILL_ITEMS:])
     screened = await window.screen(ideas, requests if requests >= MIN_ROWS else 0)
     bench.outcome.stubborn = stubborn(screened) if screened else None
-    for one in screened:
+    for one in (one for one in screened if not bench.portfolio.is_live(one.id)):
         found = {"screened_at": bench.job.count, "gain": one.gain, "fixed": tuple(r.label.seq for r in one.fixed[-12:])}
         kept = bench.outcome.kept.get(one.id) or bench.portfolio.kept[one.id]
         bench.outcome.kept[one.id] = kept.model_copy(update=found)
+    if rubrics := [one for one in screened if one.idea.stage == "rubric" and one.idea.operator != "person"]:
+        # A person may have seen development labels, so nothing that those will test is built on their rubric.
+        bench.outcome.draft = rubrics[0].id if (rubrics[0].gain or 0) > 0 else None
 
     if first := await anext((one for one in screened if await _is_first_rubric(bench, one)), None):
         reason = f"It is the first rubric, and not measurably worse than none. {first.finding}."
@@ -77,7 +81,7 @@ async def _candidates(bench: Workbench, brief: Brief, proposed: Sequence[Idea]) 
             ideas[idea_id] = brief.history[idea_id]
             bench.judge(idea_id, "revived", reason)
 
-    for idea in proposed:
+    for idea in dealt(proposed, lambda idea: idea.stage):
         if (idea_id := idea.id) in kept:
             if may_return(idea_id, 1.25 + kept[idea_id].trials):
                 revive(idea_id, "It was proposed again.")
@@ -92,6 +96,12 @@ async def _candidates(bench: Workbench, brief: Brief, proposed: Sequence[Idea]) 
                 bench.judge(idea_id, "screened_out", reason)
                 del ideas[idea_id]
             rubrics.append(idea.change.rubric or "")
+    draft = kept.get(bench.portfolio.draft or "")
+    if draft and bench.shares_requests and any(idea.stage == "rubric" for idea in ideas.values()):
+        if bench.portfolio.is_live(draft.id):
+            ideas[draft.id] = brief.history[draft.id]
+        else:
+            revive(draft.id, "It led the last screen, so new rubrics must beat it.")
     losers = [
         one
         for one in kept.values()
@@ -102,14 +112,19 @@ async def _candidates(bench: Workbench, brief: Brief, proposed: Sequence[Idea]) 
 
     most = MAX_IDEAS if bench.shares_requests else _MAX_IDEAS_APART
     usable: dict[str, Idea] = {}
-    for idea_id, idea in sorted(ideas.items(), key=lambda pair: pair[1].operator not in _EXPLICIT):
+    for idea_id, idea in sorted(ideas.items(), key=lambda pair: not _has_a_place(bench, pair[0], pair[1])):
         if fault := unusable(idea.change, brief):
             bench.judge(idea_id, "screened_out", f"It does not apply to this version: {fault}.")
         elif len(usable) < most:
             usable[idea_id] = idea
-        elif idea.operator not in _EXPLICIT:
+        elif not _has_a_place(bench, idea_id, idea):
             bench.judge(idea_id, "screened_out", f"One screen takes {most} ideas.")
     return usable
+
+
+def _has_a_place(bench: Workbench, idea_id: str, idea: Idea) -> bool:
+    """Whether it goes first, and is never dropped because a screen is full."""
+    return idea.operator in _EXPLICIT or idea_id == bench.portfolio.draft
 
 
 async def _is_first_rubric(bench: Workbench, one: Screened) -> bool:
@@ -144,14 +159,17 @@ async def _open_trials(
     trials: list[Trial] = []
     for one in sorted(screened, key=lambda one: one.idea.operator != "person"):
         by_person, fault, frozen = one.idea.operator == "person", None, None
+        if portfolio.is_live(one.id):  # The draft's trial goes on, and a rubric that is behind it gets none.
+            chosen.append(one)
+            continue
         if one.measurably_worse if by_person else measured and not one.worthwhile:
             fault = f"{one.finding}."
-        elif by_person and len(chosen) >= free:
+        elif by_person and len(trials) >= free:
             continue  # It stays queued until a slot is free.
         elif not by_person and any([await window.is_redundant(one, stronger) for stronger in chosen]):
             fault = f"It adds nothing to a stronger question. {one.finding}."
-        elif len(chosen) >= free or (
-            not by_person and sum(other.idea.stage == one.idea.stage for other in chosen) >= _PER_STAGE
+        elif len(trials) >= free or (
+            not by_person and sum(other.idea.stage == one.idea.stage for other in chosen) >= _PER_STAGE[one.idea.stage]
         ):
             fault = f"Other ideas were ahead. {one.finding}."
         elif (frozen := await freeze(bench, one.context)) and frozen[1] <= 0 and not by_person:

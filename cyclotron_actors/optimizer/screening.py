@@ -14,6 +14,11 @@ from ..learning.selection import Scored
 from .services import Answers
 from .workbench import Workbench, held_out_loss, score
 
+_FIRST_LOOK = 48
+"""The requests after which a screen stops if its outcome is clear. The rest of the grant then buys evidence."""
+_CLEAR_LEAD = 2.5
+_FEWEST_MISTAKES = 8
+"""With fewer mistakes to fix, as on a rare class, a first look shows too little."""
 _FAIR_WINDOW = 50
 """An idea that the grant left with fewer answers does not narrow the window of those that have more."""
 
@@ -77,6 +82,15 @@ class Window:
         """Best first. Ideas that the decision model refuses are left out."""
         bench = self._bench
         ideas = await self._accepted(ideas)
+        spent = bench.outcome.requests
+        screened = await self._look(ideas, min(requests, _FIRST_LOOK))
+        if requests > _FIRST_LOOK and not _settled(screened):
+            screened = await self._look(ideas, requests - (bench.outcome.requests - spent))
+        bench.record("screen", {one.id: one.results for one in screened})
+        return sorted(screened, key=lambda one: -(one.gain or 0.0))
+
+    async def _look(self, ideas: dict[str, Idea], requests: int) -> list[Screened]:
+        bench = self._bench
         contexts = [idea.change.apply(bench.incumbent) for idea in ideas.values()]
         self._incumbent, *answers = await bench.ask(self._rows, [bench.incumbent, *contexts], requests)
         # Ideas that return have older answers too, which would make the gains incomparable.
@@ -84,12 +98,10 @@ class Window:
         enough = min(_FAIR_WINDOW, max(counts, default=0))
         covered = [given for given, count in zip(answers, counts, strict=True) if count >= enough]
         self._incumbent = [own if all(others) else None for own, *others in zip(self._incumbent, *covered, strict=True)]
-        screened = [
+        return [
             await self._measure(idea_id, idea, context, given)
             for (idea_id, idea), context, given in zip(ideas.items(), contexts, answers, strict=True)
         ]
-        bench.record("screen", {one.id: one.results for one in screened})
-        return sorted(screened, key=lambda one: -(one.gain or 0.0))
 
     async def _accepted(self, ideas: dict[str, Idea]) -> dict[str, Idea]:
         """One idea's text can make a request fail, and all share it. So an item that was answered before tries them."""
@@ -134,6 +146,13 @@ class Window:
         alone = await bench.fit(stronger.context, self._rows, stronger.answers, matched, text=False)
         both = await bench.fit(together, self._rows, answers, matched, text=False)
         return bool(alone and both and not is_worthwhile(alone, both, len(matched)))
+
+
+def _settled(screened: Sequence[Screened]) -> bool:
+    """Whether more labels would hardly change the outcome: an idea is far ahead of the incumbent, or all are behind."""
+    lead = max((one.lead for one in screened), default=0.0)
+    mistakes = min((sum(s.incumbent != s.truth for _, s in one.results) for one in screened), default=0)
+    return mistakes >= _FEWEST_MISTAKES and not 0 < lead < _CLEAR_LEAD
 
 
 def stubborn(screened: Sequence[Screened], limit: int = 24) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ from .briefing import Brief
 from .builtin import builtin_ideas
 from .conversation import consult, side_by_side
 from .diagnosis import diagnose
+from .drafts import write_rubrics
 from .proposals import read_ideas
 from .workbench import Workbench
 
@@ -31,6 +32,8 @@ async def propose(bench: Workbench, brief: Brief) -> list[Idea]:
 
 
 async def _run(bench: Workbench, brief: Brief, stage: Stage) -> tuple[list[Idea], list[str]]:
+    if bench.settings.uses_llm and stage == "rubric":
+        return await write_rubrics(bench, brief)
     if bench.settings.uses_llm:
         return await consult(bench.services, brief.messages(stage), stage, partial(read_ideas, stage, brief))
     embeddings = await bench.services.embeddings(brief.rows) if stage == "examples" else None

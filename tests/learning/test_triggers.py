@@ -11,24 +11,31 @@ def label(truth, predicted, propensity=1.0):
     return Label(0, 0, truth, predicted, 0.9, 1, "training", propensity, None)
 
 
-def firings(labels, stage="rubric"):
+def firings(labels, stage="rubric", gain=False, exhaustive=False):
     triggers, fired = Triggers(), []
     for count, one in enumerate(labels, 1):
         triggers.observe(one)
         if (check := triggers.check(SETTINGS, stage)).due:
             triggers.ran(stage)
+            triggers.brought(stage, gain, exhaustive)
             fired.append((count, check.cause))
     return fired
 
 
 def test_each_run_that_brings_nothing_doubles_the_wait():
-    fired = firings(label(index % 2, 0) for index in range(200))
-    assert fired == [(count, "transitions") for count in (12, 36, 84, 180)]
+    fired = firings(label(index % 2, 0) for index in range(500))
+    assert fired == [(count, "transitions") for count in (32, 96, 224, 480)]
+
+
+def test_gains_keep_the_wait_short_and_an_exhaustive_search_that_finds_nothing_backs_off_faster():
+    labels = [label(index % 2, 0) for index in range(500)]
+    assert [count for count, _ in firings(labels[:130], gain=True)] == [32, 64, 96, 128]
+    assert [count for count, _ in firings(labels, exhaustive=True)] == [32, 96, 352]
 
 
 def test_the_count_backs_up_transitions_when_a_class_is_rare():
-    assert firings([label(0, 0)] * 30) == [(24, "count")]
-    assert firings([label(0, 1)] * 12) == [(12, "errors")]
+    assert firings([label(0, 0)] * 70) == [(64, "count")]
+    assert firings([label(0, 1)] * 32) == [(32, "errors")]
 
 
 def test_a_surge_of_errors_ends_the_back_off_and_a_steady_rate_does_not():

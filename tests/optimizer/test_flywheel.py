@@ -41,20 +41,44 @@ def assert_prompts_hold_training_items_only(record):
 async def test_a_rule_is_learned_from_explanations_and_a_hidden_factor_becomes_a_question(tmp_path, transport, model):
     with llm_server() as server:
         settings = {"optimizer": {"transport": transport, "model": model, "base_url": server.url}}
-        report, record = await run(tmp_path, planted_definition(**settings), planted_items(1200, factor=0.2))
+        definition, items = planted_definition(**settings), planted_items(600, factor=0.2)
+        report, record = await run(tmp_path, definition, items)
     result, context = report.runs[0].classifiers["urgent"], record.version.context
     assert all(word in context.rubric for word in RULE)
     assert FACTOR in [question.name for question in context.supporting_questions]
     assert result.promotions >= 1
-    assert result.recent.accuracy > 0.9
-    assert report.requests <= 1.8 * 1200
+    last = zip(record.of("decision")[-50:], items[-50:], strict=True)
+    assert sum(event.decision.label == item.labels["urgent"] for event, item in last) >= 45
+    assert report.requests <= 600 + allowance(definition.optimizer, 600)
     assert report.optimizer_calls == len(server.hits) == len(record.prompts)
     assert sorted(map(str, record.prompts)) == sorted(str(hit["messages"]) for hit in server.hits)
     assert_prompts_hold_training_items_only(record)
 
 
+async def test_rubrics_build_on_each_other_so_that_one_promotion_brings_several_gains(tmp_path):
+    def one_word_a_call(messages):
+        task, data = briefing_of(messages)
+        missed = [item for item in data["items"] if "wrongly_predicted" in item and "explanation" in item]
+        words = [item["explanation"].split()[1] for item in missed]
+        return {"ideas": [{"rubric": f"{word}, {data['rubric']}"} for word in words[:1] if task == "rubric"]}
+
+    _, record = await run(tmp_path, planted_definition(PART_OF_THE_RULE), planted_items(300), one_word_a_call)
+    entries = {entry.id: entry for entry in record.ledger.ideas}
+    first = entries[record.of("promoted")[0].idea].idea
+    assert sum(word in first.change.rubric for word in RULE) >= 3
+    assert entries[first.parents[0]].verdict != "promoted"
+    assert_prompts_hold_training_items_only(record)
+
+
+async def test_a_screen_stops_at_its_first_look_when_an_idea_is_far_ahead(tmp_path):
+    definition = planted_definition(PART_OF_THE_RULE, **{"optimizer.rubric_every": 160, "optimizer.stages": ["rubric"]})
+    _, record = await run(tmp_path, definition, planted_items(240, rule=0.7), reader)
+    (advanced, *_) = [event for event in record.of("idea_judged") if event.verdict == "advanced"]
+    assert 48 <= advanced.labels < 70
+
+
 async def test_builtin_learns_the_rule_with_no_llm(tmp_path):
-    items = planted_items(500)
+    items = planted_items(300)
     alone, _ = await run(tmp_path / "none", planted_definition(**{"optimizer.transport": "none"}), items)
     report, record = await run(tmp_path / "builtin", planted_definition(), items)
     assert all(word in record.version.context.rubric for word in RULE)
@@ -63,7 +87,7 @@ async def test_builtin_learns_the_rule_with_no_llm(tmp_path):
 
 
 async def test_the_first_rubric_is_provisional_and_counts_as_no_promotion(tmp_path):
-    _, record = await run(tmp_path, planted_definition(), planted_items(30, noise=0), reader)
+    _, record = await run(tmp_path, planted_definition(), planted_items(50, noise=0), reader)
     (adopted,) = record.of("promoted")
     assert (adopted.provisional, record.version.provisional, record.version.promotions) == (True, True, 0)
 
@@ -84,7 +108,7 @@ async def test_coin_flips_bring_no_promotion_but_the_old_rule_promotes_them(tmp_
     async def promotions(seed, **settings):
         definition = planted_definition(PART_OF_THE_RULE, seed=seed, **settings)
         _, record = await run(
-            tmp_path / f"{seed}{len(settings)}", definition, planted_items(500, seed, noise=0.5), guesser
+            tmp_path / f"{seed}{len(settings)}", definition, planted_items(300, seed, noise=0.5), guesser
         )
         assert len(record.ledger.ideas) > 10
         return record.version.promotions
@@ -161,7 +185,7 @@ async def test_an_idea_that_the_provider_blocks_costs_no_decision_and_no_other_i
         refused = server.stats()["hits"] - server.stats()["answered"]
     assert (report.runs[0].failed, record.version.promotions > 0) == (0, True)
     assert "gave no answer" in record.ledger.ideas[0].reason
-    assert refused < 12
+    assert refused <= 4 * report.optimizer_calls // 3
 
 
 async def test_failures_that_hit_only_the_incumbent_promote_no_identical_idea(tmp_path):

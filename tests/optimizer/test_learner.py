@@ -18,8 +18,8 @@ NOW = Moment(100, 100, 0.0)
 DEFINITION = planted_definition("Hurry.", **{"optimizer.shadows": 1})
 
 
-def learner():
-    return Learner(DEFINITION, "urgent", Portfolio(active=Version(context=DEFINITION.classifiers[0].context)), "")
+def learner(definition=DEFINITION):
+    return Learner(definition, "urgent", Portfolio(active=Version(context=definition.classifiers[0].context)), "")
 
 
 def label(seq, truth=0):
@@ -52,7 +52,7 @@ def test_how_labels_are_batched_changes_nothing_and_checks_are_not_logged_for_ea
     assert step == single.take_step()
     assert [[check.due for check in e.checks] for e in step.events if e.type == "triggers_checked"] == [
         [False, False, False],
-        [True, False, False],
+        [True, True, True],
     ]
     assert len(step.schedule) < 1_000
 
@@ -89,6 +89,22 @@ def test_a_trial_that_is_going_nowhere_gives_its_slot_to_a_new_idea():
         learning.adopt(NOW, round_of(learning), outcome)
     assert [trial.idea for trial in learning.portfolio.trials] == [new]
     assert learning.portfolio.kept[old].verdict == "retired"
+
+
+def test_a_promoted_rubric_retires_its_rivals_but_not_the_draft():
+    learning = learner(planted_definition("Hurry."))
+    ideas = {}
+    for rubric in ("Winner.", "Rival.", "Draft."):
+        ideas[rubric], outcome = advancing(Change(rubric=rubric))
+        outcome.draft = ideas[rubric]
+        learning.adopt(NOW, round_of(learning), outcome)
+    won = IdeaJudged(idea=ideas["Winner."], verdict="promoted", reason="")
+    version = Version(context=Change(rubric="Winner.").apply(learning.portfolio.active.context))
+    learning.adopt(NOW, round_of(learning), Outcome(promoted=version, verdicts=[won], draft=ideas["Draft."]))
+    assert [learning.portfolio.kept[idea].verdict for idea in ideas.values()] == ["promoted", "retired", "queued"]
+    assert learning.portfolio.draft == ideas["Draft."]
+    learning.restore(NOW, version)
+    assert learning.portfolio.draft is None
 
 
 def test_the_portfolio_stays_bounded():

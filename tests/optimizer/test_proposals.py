@@ -146,6 +146,22 @@ def test_builtin_turns_explanations_and_errors_into_valid_ideas():
     assert any(FACTOR in idea.summary for idea in found["questions"][0])
 
 
+def test_builtin_keeps_explanations_that_differ_only_in_a_code():
+    rows = [row(seq, f"saw {code}", 0, f"Any {code} is serious") for seq, code in enumerate(["E503", "E507", "P1"])]
+    (idea, *_), _ = builtin_ideas("rubric", brief([*rows, row(3, "a wish", 1)]), None)
+    assert len(idea.change.rubric.splitlines()) == 3
+
+
+def test_a_revision_keeps_what_its_draft_changed_and_cited():
+    draft = Idea(change=Change(rubric="Draft.", criteria={"yes": "now"}), operator="mutate", cites=("m1",))
+    known = brief(ROWS, SHOWN, draft=draft)
+    proposals = [{"criteria": {"no": "later"}, "cites": ["t2"]}, {"rubric": "Draft."}]
+    (revision,), _ = read_ideas("rubric", known, {"ideas": proposals})
+    assert briefing_of(known.messages("rubric"))[1]["rubric"] == "Draft."
+    assert revision.change == Change(rubric="Draft.", criteria={"yes": "now", "no": "later"})
+    assert (revision.parents, revision.cites) == ((draft.id,), ("m2", "m1"))
+
+
 def test_builtin_finds_next_to_no_words_in_coin_flips():
     noise = [brief(planted_rows(300, seed=seed, rule=0, noise=0.5)) for seed in range(10)]
     assert sum(bool(builtin_ideas("rubric", known, None)[0]) for known in noise) <= 3
