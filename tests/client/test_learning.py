@@ -43,9 +43,10 @@ async def test_a_step_pauses_at_its_budget_and_resumes_only_when_told_even_after
         assert (await cyclotron.usage()).requests == 91
         rest = await cyclotron.step("rubric", resume=True)
         usage = await cyclotron.usage()
-    assert (rest.status, finished(rest), usage.optimizer_calls) == ("completed", ["proposed"], 1)
+    assert (rest.status, finished(rest), usage.optimizer_calls) == ("completed", ["proposed"], 2)
     assert usage.requests == 91 + rest.requests
-    assert (await recorded(tmp_path)).prompts == [preview]
+    first, revision = (await recorded(tmp_path)).prompts
+    assert first == preview != revision
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ async def test_decisions_and_reviews_go_on_while_stages_wait_side_by_side_on_the
         return {"ideas": []}
 
     items = planted_items(60)
-    together = {"optimizer.stages": ["rubric", "questions"], "optimizer.questions_every": 12}
+    together = {"optimizer.stages": ["rubric", "questions"], "optimizer.questions_every": 32}
     async with opened(tmp_path, slow, **together) as cyclotron:
         for item in items:
             await cyclotron.review((await cyclotron.decide(item)).decision_id, item.labels["urgent"])

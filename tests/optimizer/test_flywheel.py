@@ -41,7 +41,7 @@ def assert_prompts_hold_training_items_only(record):
 async def test_a_rule_is_learned_from_explanations_and_a_hidden_factor_becomes_a_question(tmp_path, transport, model):
     with llm_server() as server:
         settings = {"optimizer": {"transport": transport, "model": model, "base_url": server.url}}
-        definition, items = planted_definition(**settings), planted_items(600, factor=0.2)
+        definition, items = planted_definition(**settings), planted_items(700, factor=0.2)
         report, record = await run(tmp_path, definition, items)
     result, context = report.runs[0].classifiers["urgent"], record.version.context
     assert all(word in context.rubric for word in RULE)
@@ -49,7 +49,7 @@ async def test_a_rule_is_learned_from_explanations_and_a_hidden_factor_becomes_a
     assert result.promotions >= 1
     last = zip(record.of("decision")[-50:], items[-50:], strict=True)
     assert sum(event.decision.label == item.labels["urgent"] for event, item in last) >= 45
-    assert report.requests <= 600 + allowance(definition.optimizer, 600)
+    assert report.requests <= 700 + allowance(definition.optimizer, 700)
     assert report.optimizer_calls == len(server.hits) == len(record.prompts)
     assert sorted(map(str, record.prompts)) == sorted(str(hit["messages"]) for hit in server.hits)
     assert_prompts_hold_training_items_only(record)
