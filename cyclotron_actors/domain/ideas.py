@@ -14,6 +14,8 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 RubricOperator = Literal["mutate", "bold", "target", "combine"]
 QuestionOperator = Literal["add", "revise", "remove", "datetime", "element", "group", "ablation"]
 Operator = RubricOperator | QuestionOperator | Literal["patch", "seed", "swap", "person"]
+BY_PERSON: tuple[Operator, ...] = ("person", "group", "ablation")
+"""A person may have seen development labels. So those cannot test these ideas, and no optimizer builds on them."""
 Verdict = Literal["queued", "revived", "advanced", "screened_out", "promoted", "retired", "withdrawn"]
 """Only an idea that is `withdrawn`, because a label that it shows was corrected, can never return."""
 

@@ -13,15 +13,13 @@ from ..domain.ideas import Verdict
 from ..domain.learning_events import IdeaJudged, IdeasMeasured
 from ..domain.ledger import Ledger
 from ..domain.questions import Answer, Context
-from ..learning.evidence import Evidence
 from ..learning.halving import Halving, Scores
-from ..learning.head import Head, raw_probabilities
+from ..learning.head import Head
 from ..learning.selection import Scored, Selection
-from ..learning.text import TextFeatures
 from ..learning.training import MAX_ROWS, TrainingSet
 from ..optimizer.ledger import build_ledger
 from ..optimizer.proposals import enter
-from ..optimizer.workbench import Predictions, measurements, score
+from ..optimizer.scoring import Predictions, measurements, predictions, score
 from .screen_ideas import Entrants
 
 INCUMBENT = ""
@@ -44,11 +42,8 @@ class Contest:
     def __init__(self, entrants: Entrants, items: int, seed: int, alpha: float, fitter: Fitter) -> None:
         self.classifier, self.ideas, self._rows = entrants.classifier, entrants.ideas, entrants.rows
         self._seed, self._fitter, self._selection = seed, fitter, Selection(entrants.classifier)
-        blank = Evidence()
-        if self._selection.policy.evaluation_weighting == "equal_class":
-            truth = [row.label.label for row in self._rows.values()]
-            blank = Evidence.balanced(np.bincount(truth, minlength=len(self.classifier.labels)))
-        self.halving = Halving(list(self.ideas), items, seed=seed, alpha=alpha, start=dict.fromkeys(self.ideas, blank))
+        blank = self._selection.blank_evidence([row.label.label for row in self._rows.values()])
+        self.halving = Halving(list(self.ideas), items, seed=seed, alpha=alpha, blank=blank)
         incumbent = self.classifier.context
         self.contexts = {INCUMBENT: incumbent} | {name: i.change.apply(incumbent) for name, i in self.ideas.items()}
         self.answers: dict[str, dict[int, list[Answer]]] = {name: {} for name in self.contexts}
@@ -101,11 +96,7 @@ class Contest:
         for fitted_on, wanted in folds:
             if items := [item for item in wanted if item in answers]:
                 head = await self._fit(self.contexts[name], {i: answers[i] for i in fitted_on if i in answers})
-                if head:
-                    probabilities = head.predict([answers[item] for item in items], TextFeatures())
-                else:
-                    probabilities = raw_probabilities([answers[item][0] for item in items], len(self.classifier.labels))
-                choices = head.choose(probabilities) if head else probabilities.argmax(axis=1)
+                probabilities, choices = predictions(head, [answers[i] for i in items], len(self.classifier.labels))
                 said |= dict(zip(items, zip(probabilities.tolist(), choices.tolist(), strict=True), strict=True))
         return said
 

@@ -23,8 +23,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from ..domain.record import Record
-
-Floats = NDArray[np.float64]
+from .blocks import Floats, softmax
 
 POWERS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 2**-1.5, 1 / 2, 2**-0.5, 1, 2**0.5, 2, 2**1.5, 4, 8, 16])
 """Inverse temperatures at which the incumbent is a rival."""
@@ -162,11 +161,6 @@ class Evidence(Record):
         return self._toughest()[0]
 
     @property
-    def raw_gain(self) -> float:
-        """The mean fall in Brier score, from the incumbent as it is to the idea."""
-        return self.moments[3] / self.moments[0] if self.count else 0.0
-
-    @property
     def interval(self) -> tuple[float, float]:
         """About 95% for `gain`. It describes: unlike the e-value, it makes no allowance for repeated looks."""
         gain, error = self._toughest()
@@ -233,9 +227,7 @@ def logits_of(probabilities: Floats) -> Floats:
 
 def tempered(logits: Floats, power: float) -> Floats:
     """Probabilities that are sharper for a power above 1, and softer below."""
-    odds: Floats = np.exp(power * (logits - logits.max(axis=1, keepdims=True)))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+    return softmax(power * logits)
 
 
 def tempered_brier(logits: Floats, truth: NDArray[np.intp], powers: Floats) -> list[Floats]:

@@ -66,7 +66,7 @@ class Halving:
     """If no idea is better than the incumbent, the chance of naming a winner is at most `alpha`.
 
     Raw answers are rarely calibrated, and the incumbent gets its best temperature in any case. So each idea gets one
-    too, chosen on the selecting items. `start` gives the empty evidence of ideas that need `Evidence.balanced`.
+    too, chosen on the selecting items. `blank` is the evidence that each idea starts with.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class Halving:
         *,
         seed: int = 0,
         alpha: float = 0.05,
-        start: Mapping[str, Evidence] | None = None,
+        blank: Evidence | None = None,
     ) -> None:
         if not ideas or len(set(ideas)) < len(ideas):
             raise InvalidInput("a screen needs at least one idea, and a different name for each")
@@ -90,8 +90,8 @@ class Halving:
         self._items = np.split(order, [selecting * (done + 1) // rounds for done in range(rounds)])
         self._survivors = [round(finalists * (len(ideas) / finalists) ** (left / rounds)) for left in range(rounds)]
         self._threshold = (finalists if rounds else len(ideas)) / alpha
-        self._start = {name: (start or {}).get(name, Evidence()) for name in ideas}
-        self._evidence = dict(self._start)
+        self._blank = blank or Evidence()
+        self._evidence = dict.fromkeys(ideas, self._blank)
         self._scores: dict[str, list[Scores]] = {name: [] for name in ideas}
         self._powers = dict.fromkeys(ideas, 1.0)
         self._alive = tuple(ideas)
@@ -147,15 +147,15 @@ class Halving:
 
     def _weigh(self, name: str, scores: Scores, threshold: float) -> Evidence:
         if not np.size(scores.truth):
-            return self._start[name]
+            return self._blank
         idea = tempered(logits_of(np.asarray(scores.idea, dtype=float)), self._powers[name])
         floor = np.min(scores.propensities)
-        return self._start[name].extended(scores.incumbent, idea, scores.truth, scores.propensities, threshold, floor)
+        return self._blank.extended(scores.incumbent, idea, scores.truth, scores.propensities, threshold, floor)
 
     def _weigh_all(self, name: str) -> Evidence:
         """Over all the selecting rounds so far. It ranks, and can prove nothing."""
         incumbent, idea, truth, chances = map(np.concatenate, zip(*self._scores[name], strict=True))
-        weights = np.array(self._start[name].class_weights or np.ones(idea.shape[1]))[truth] / chances
+        weights = np.array(self._blank.class_weights or np.ones(idea.shape[1]))[truth] / chances
         losses = np.array(tempered_brier(logits_of(idea), truth, POWERS[1:])) @ weights
         self._powers[name] = float(POWERS[1:][losses.argmin()])
         return self._weigh(name, Scores(incumbent, idea, truth, chances), np.inf)

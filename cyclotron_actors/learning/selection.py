@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ..domain.definition import ClassifierDefinition
 from ..domain.optimizer_settings import Metric
 from ..domain.record import Record
+from .evidence import Evidence
 from .metrics import Tally
 
 _TIE = 1e-9
@@ -57,6 +58,12 @@ class Selection:
         if self.primary == "accuracy" and self.policy.evaluation_weighting == "equal_class":
             return "balanced_accuracy"
         return "macro_f1" if self.primary == "f1" and not self.positive else self.primary
+
+    def blank_evidence(self, earlier_labels: Sequence[int]) -> Evidence:
+        """What a trial starts with, so that it weighs the classes as the policy does."""
+        if self.policy.evaluation_weighting == "natural":
+            return Evidence()
+        return Evidence.balanced(np.bincount(np.array(earlier_labels, np.intp), minlength=len(self.labels)))
 
     def scores(self, comparison: Comparison, metric: Metric) -> tuple[float, float]:
         """The incumbent's and the idea's. Higher is better, so Brier scores are negated. What is undefined is 0."""

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import orjson
 
 from ..domain.definition import ClassifierDefinition, CyclotronDefinition
-from ..domain.ideas import Idea, Stage
+from ..domain.ideas import BY_PERSON, Idea, Stage
 from ..domain.items import text_of
 from ..domain.labels import Row
 from ..domain.optimizer_settings import OptimizerSettings
@@ -21,7 +21,7 @@ from ..domain.questions import Context, SupportingQuestion
 from ..learning.selection import Selection
 from .instructions import INSTRUCTIONS
 from .job import Job
-from .portfolio import Portfolio
+from .portfolio import Kept, Portfolio
 from .services import Services
 from .transports import Messages
 from .workbench import FROZEN_ROWS
@@ -114,7 +114,7 @@ class Brief:
 
     def complementary(self) -> tuple[str, ...]:
         """The two earlier rubrics that fixed the most different training items."""
-        fixed = {one.id: set(one.fixed) for one in self.portfolio.kept.values() if one.stage == "rubric" and one.fixed}
+        fixed = {one.id: set(one.fixed) for one in self._own("rubric") if one.fixed}
 
         def apart(pair: tuple[str, ...]) -> int:
             return min(len(fixed[pair[0]] - fixed[pair[1]]), len(fixed[pair[1]] - fixed[pair[0]]))
@@ -180,12 +180,15 @@ class Brief:
         rows = (row for row in self._telling_rows() if stage != "examples" or can_be_example(row))
         return prompt(INSTRUCTIONS[stage], data, map(self.item, rows))
 
+    def _own(self, stage: Stage) -> list[Kept]:
+        """The optimizer's earlier ideas, oldest first."""
+        kept = (one for one in self.portfolio.kept.values() if one.operator not in BY_PERSON)
+        return [one for one in kept if one.stage == stage and one.verdict != "withdrawn"]
+
     def _earlier(self, stage: Stage) -> Iterator[dict[str, Any]]:
         """With their results on training items. A verdict would tell of development labels, so none is given."""
         first = self.complementary()
-        kept = [one for one in self.portfolio.kept.values() if one.stage == stage and one.verdict != "withdrawn"]
-        kept.reverse()
-        for one in sorted(kept, key=lambda one: one.id not in first):
+        for one in sorted(self._own(stage)[::-1], key=lambda one: one.id not in first):
             idea = self.history[one.id]
             text = clip(idea.change.rubric or idea.summary, 400 if one.id in first else 120)
             yield {"id": one.id, "operator": one.operator, "text": text, "training_gain": one.gain}

@@ -8,11 +8,11 @@ from functools import partial
 
 from ..domain.ideas import Idea
 from ..domain.labels import Row
-from ..learning.head import raw_probabilities
 from .briefing import Brief, dealt, direction, is_wrong
 from .conversation import consult
 from .proposals import read_ideas
 from .refit import BACKFILL_ITEMS
+from .scoring import predictions
 from .services import Answers, Services
 from .workbench import Workbench
 
@@ -68,8 +68,8 @@ async def _try_out(bench: Workbench, brief: Brief, ideas: Sequence[Idea], reserv
 
 def _answering(brief: Brief, rows: Sequence[Row], answers: Sequence[Answers]) -> Brief:
     """The brief with the decision model's own answers as the predictions of those rows that have one."""
-    given = {row.label.seq: answer[0] for row, answer in zip(rows, answers, strict=True) if answer}
-    choices = raw_probabilities(list(given.values()), len(brief.classifier.labels)).argmax(axis=1)
+    given = {row.label.seq: answer for row, answer in zip(rows, answers, strict=True) if answer}
+    choices = predictions(None, list(given.values()), len(brief.classifier.labels)).choices
     chosen = dict(zip(given, choices.tolist(), strict=True))
     labels = (row.label._replace(predicted=chosen.get(row.label.seq, row.label.predicted)) for row in brief.rows)
     return replace(brief, rows=[row._replace(label=label) for row, label in zip(brief.rows, labels, strict=True)])

@@ -13,7 +13,8 @@ from ..learning.selection import Comparison, Scored, Selection
 from ..learning.training import MAX_ROWS
 from .portfolio import FrozenHeads, Trial
 from .refit import SMALLEST_BACKFILL, fit, serving_rows
-from .workbench import FROZEN_ROWS, Workbench, held_out_loss, score
+from .scoring import held_out_loss, score
+from .workbench import FROZEN_ROWS, Workbench
 
 _FIRST_FREEZE, _LAST_FREEZE, _GROWTH = 16, 400, 2.5
 """Heads are first frozen on this many answered training labels, and again as those multiply."""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 
-from ..domain.ideas import Idea
+from ..domain.ideas import BY_PERSON, Idea
 from ..learning.evidence import Evidence
 from ..learning.training import MIN_ROWS
 from .briefing import Brief, dealt, gather_brief
@@ -26,7 +25,6 @@ _EARLY_LABELS = 300
 """After this many labels even a first rubric faces the gate, since by then there is something to lose."""
 _FEWEST_REASONS = 4
 """A first rubric that only quotes explanations waits for this many."""
-_EXPLICIT = ("person", "group", "ablation")
 
 
 async def run_round(bench: Workbench) -> None:
@@ -47,8 +45,7 @@ async def run_round(bench: Workbench) -> None:
         found = {"screened_at": bench.job.count, "gain": one.gain, "fixed": tuple(r.label.seq for r in one.fixed[-12:])}
         kept = bench.outcome.kept.get(one.id) or bench.portfolio.kept[one.id]
         bench.outcome.kept[one.id] = kept.model_copy(update=found)
-    if rubrics := [one for one in screened if one.idea.stage == "rubric" and one.idea.operator != "person"]:
-        # A person may have seen development labels, so nothing that those will test is built on their rubric.
+    if rubrics := [one for one in screened if one.idea.stage == "rubric" and one.idea.operator not in BY_PERSON]:
         bench.outcome.draft = rubrics[0].id if (rubrics[0].gain or 0) > 0 else None
 
     if first := await anext((one for one in screened if await _is_first_rubric(bench, one)), None):
@@ -59,7 +56,8 @@ async def run_round(bench: Workbench) -> None:
             for one in screened:
                 bench.judge(one.id, "screened_out", f"A first rubric was adopted. {one.finding}.", gain=one.gain)
             return
-    trials = await _open_trials(bench, window, screened, forward, Counter(row.label.label for row in brief.rows))
+    blank = bench.selection.blank_evidence([row.label.label for row in brief.rows])
+    trials = await _open_trials(bench, window, screened, forward, blank)
     development = await bench.services.rows(["development"], BACKFILL_ITEMS)
     if contexts := [trial.change.apply(bench.incumbent) for trial in trials if trial.frozen and not trial.later_only]:
         await bench.ask(sampled(development), [bench.incumbent, *contexts])
@@ -124,7 +122,7 @@ async def _candidates(bench: Workbench, brief: Brief, proposed: Sequence[Idea]) 
 
 def _has_a_place(bench: Workbench, idea_id: str, idea: Idea) -> bool:
     """Whether it goes first, and is never dropped because a screen is full."""
-    return idea.operator in _EXPLICIT or idea_id == bench.portfolio.draft
+    return idea.operator in BY_PERSON or idea_id == bench.portfolio.draft
 
 
 async def _is_first_rubric(bench: Workbench, one: Screened) -> bool:
@@ -144,15 +142,12 @@ async def _is_first_rubric(bench: Workbench, one: Screened) -> bool:
 
 
 async def _open_trials(
-    bench: Workbench, window: Window, screened: Sequence[Screened], forward: bool, counts: Counter[int]
+    bench: Workbench, window: Window, screened: Sequence[Screened], forward: bool, blank: Evidence
 ) -> list[Trial]:
-    portfolio, selection = bench.portfolio, bench.selection
+    portfolio = bench.portfolio
     free = slots(bench.definition) - sum(trial.promising for trial in portfolio.trials)
     free = free if forward or bench.shares_requests else min(free, 1)
     budget = portfolio.budget.model_copy(update={"alpha": bench.settings.alpha})
-    blank = Evidence()
-    if selection.policy.evaluation_weighting == "equal_class":
-        blank = Evidence.balanced([counts[index] for index in range(len(selection.labels))])
     # With no window at all, as when many classifiers share the allowance, an LLM's ideas go live unscreened.
     measured = not bench.settings.uses_llm or any(one.gain is not None for one in screened)
     chosen: list[Screened] = []
@@ -178,6 +173,7 @@ async def _open_trials(
             bench.judge(one.id, "screened_out", fault, labels=len(one.results), gain=one.gain)
             continue
         threshold, budget = budget.spend()
+        informed = one.idea.operator in BY_PERSON or portfolio.exposed
         chosen.append(one)
         trials.append(
             Trial(
@@ -185,7 +181,7 @@ async def _open_trials(
                 change=one.idea.change,
                 threshold=threshold,
                 chosen_at=bench.job.labels,
-                later_only=(by_person or portfolio.exposed) and bench.settings.promotion == "evidence",
+                later_only=informed and bench.settings.promotion == "evidence",
                 forward=forward,
                 frozen=frozen[:1] if frozen else (),
                 answered=frozen[0].answered if frozen else len(one.results),

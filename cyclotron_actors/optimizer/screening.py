@@ -11,8 +11,9 @@ from ..domain.ideas import Idea
 from ..domain.labels import Row
 from ..domain.questions import Context
 from ..learning.selection import Scored
+from .scoring import held_out_loss, score
 from .services import Answers
-from .workbench import Workbench, held_out_loss, score
+from .workbench import Workbench
 
 _FIRST_LOOK = 48
 """The requests after which a screen stops if its outcome is clear. The rest of the grant then buys evidence."""

@@ -3,38 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
-
-import numpy as np
+from typing import Any, Literal
 
 from ..domain.definition import CyclotronDefinition
 from ..domain.ideas import Idea, Verdict
 from ..domain.items import text_of
 from ..domain.labels import Row
 from ..domain.learning_events import IdeaJudged, IdeasMeasured
-from ..domain.ledger import Measurements
 from ..domain.model_settings import ModelSettings
 from ..domain.questions import Context
-from ..domain.record import hash_bytes
-from ..learning.blocks import Floats, Indices
-from ..learning.evidence import brier
-from ..learning.head import Head, raw_probabilities
+from ..learning.head import Head
 from ..learning.selection import Scored, Selection
 from ..learning.text import text_features
 from .job import Job, Outcome
 from .portfolio import slots
 from .refit import fit, flattering
+from .scoring import Predictions, measurements, predictions
 from .services import Answers, Services
 
 FROZEN_ROWS = 1_000
 """The newest training labels that a round reads, and that frozen heads are fitted on."""
 MAX_IDEAS = 24
 """In one screen."""
-
-
-class Predictions(NamedTuple):
-    probabilities: Floats
-    choices: Indices
 
 
 class Workbench:
@@ -112,16 +102,13 @@ class Workbench:
     async def predict(
         self, head: bytes | None, rows: Sequence[Row], answers: Sequence[Answers], classes: int | None = None
     ) -> Predictions:
-        """For rows that were all answered. Without a head, the raw answer speaks."""
+        """For rows that were all answered."""
+        fitted, texts, embeddings = Head.from_bytes(head) if head and rows else None, None, None
+        if fitted:
+            texts = [text_of(row.state) for row in rows] if fitted.uses_ngrams else None
+            embeddings = await self.services.embeddings(rows) if fitted.uses_embeddings else None
         given = [answer for answer in answers if answer]
-        if head is None or not rows:
-            raw = raw_probabilities([answer[0] for answer in given], classes or len(self.classifier.labels))
-            return Predictions(raw, raw.argmax(axis=1))
-        fitted = Head.from_bytes(head)
-        texts = [text_of(row.state) for row in rows] if fitted.uses_ngrams else None
-        embeddings = await self.services.embeddings(rows) if fitted.uses_embeddings else None
-        probabilities = fitted.predict(given, text_features(texts, embeddings))
-        return Predictions(probabilities, fitted.choose(probabilities))
+        return predictions(fitted, given, classes or len(self.classifier.labels), text_features(texts, embeddings))
 
     async def idea(self, idea_id: str) -> Idea:
         name = (self.outcome.kept.get(idea_id) or self.portfolio.kept[idea_id]).blob
@@ -141,39 +128,9 @@ class Workbench:
             )
 
 
-def measurements(
-    names: Sequence[str], results: Mapping[str, Sequence[tuple[Row, Scored]]], blobs: dict[str, bytes]
-) -> str:
-    """Puts each idea's results into `blobs`, and returns their name there."""
-    items = {row.item_id: row.label.label for scored in results.values() for row, _ in scored}
-    place = {item: index for index, item in enumerate(items)}
-    ideas = {
-        idea: [(place[row.item_id], s.incumbent, s.idea, round(s.incumbent_brier - s.idea_brier, 3)) for row, s in on]
-        for idea, on in results.items()
-    }
-    labels = {index: names[index] for on in results.values() for _, s in on for index in s[:3]}
-    data = Measurements(labels=labels, items=list(items.items()), ideas=ideas).model_dump_json().encode()
-    blobs[name := hash_bytes(data)] = data
-    return name
-
-
 def _questions_per_request(model: ModelSettings) -> int:
     return (
         1
         if model.provider == "chat"
         else model.max_questions or (64 if model.provider in ("systemone", "laya") else 10_000)
     )
-
-
-def score(rows: Sequence[Row], incumbent: Predictions, idea: Predictions) -> list[Scored]:
-    truth = np.array([row.label.label for row in rows], np.intp)
-    weights = np.array([1 / (row.label.propensity or 1) for row in rows])
-    briers = (brier(incumbent.probabilities, truth), brier(idea.probabilities, truth))
-    return list(
-        map(Scored, *(column.tolist() for column in (truth, incumbent.choices, idea.choices, weights, *briers)))
-    )
-
-
-def held_out_loss(head: bytes) -> float:
-    """A head's log loss out of fold, on the rows whose answers it read."""
-    return float(Head.from_bytes(head).summary["out_of_fold"]["head"]["log_loss"] or 0.0)

@@ -8,7 +8,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from cyclotron_actors.learning.evidence import ErrorBudget, Evidence, Floats, logits_of, tempered
+from cyclotron_actors.learning.blocks import Floats
+from cyclotron_actors.learning.evidence import ErrorBudget, Evidence, logits_of, tempered
 from cyclotron_actors.learning.halving import Halving, Scores
 
 Trial = Callable[[np.random.Generator], Evidence]

@@ -214,6 +214,8 @@ async def test_the_feature_bank_keeps_losers_and_a_group_is_tried_with_its_ablat
     whole, *ablations = ledger.ideas[-3:]
     assert (whole.idea.parents, result.status) == (tuple(group), "completed")
     assert all(whole.verdicts[-1].gain > ablation.verdicts[-1].gain for ablation in ablations)
+    # Whoever chose the group may have seen the development labels so far.
+    assert (whole.verdict, {result.phase for result in whole.results}) == ("advanced", {"screen"})
 
 
 async def test_a_bold_rubric_that_is_not_new_is_screened_out_unasked(tmp_path):

@@ -5,6 +5,11 @@ from cyclotron_actors.learning.evidence import ErrorBudget, Evidence, logits_of,
 from scripts.benchmarks import gate
 
 
+def raw_gain(evidence):
+    """The mean fall in Brier score from the incumbent as it is, which is the first rival."""
+    return evidence.moments[3] / evidence.moments[0]
+
+
 def many_classes(rng, classes, *signals, labels=300):
     truth = rng.integers(classes, size=labels)
     noise = rng.normal(size=(labels, classes))
@@ -27,8 +32,8 @@ def test_batching_and_saving_change_nothing(classes):
 
 def test_the_gain_is_the_weighted_fall_in_brier_score():
     evidence = Evidence().extended([[0.5, 0.5]] * 2, [[1, 0], [1, 0]], [0, 1], [0.25, 1], 20)
-    assert evidence.raw_gain == pytest.approx((4 * 0.5 - 1.5) / 5)
-    assert evidence.interval[0] < evidence.gain <= evidence.raw_gain
+    assert raw_gain(evidence) == pytest.approx((4 * 0.5 - 1.5) / 5)
+    assert evidence.interval[0] < evidence.gain <= raw_gain(evidence)
 
 
 def test_no_labels_and_reviewer_chosen_labels_are_no_evidence():
@@ -74,7 +79,7 @@ def test_an_equal_idea_is_rarely_proven(trial):
 def test_a_recalibrated_copy_is_not_proven_though_it_scores_better(power, shift):
     for rng in gate.generators(10):
         evidence = gate.miscalibrated(power, shift, copy=True)(rng)
-        assert evidence.raw_gain > 0
+        assert raw_gain(evidence) > 0
         assert not evidence.proven
         assert evidence.hopeless
 
@@ -83,7 +88,7 @@ def test_a_recalibrated_copy_is_not_proven_with_many_classes():
     rng = np.random.default_rng(0)
     (idea,), truth = many_classes(rng, 30, 2.5, labels=1000)
     evidence = Evidence().extended(tempered(logits_of(idea) + rng.normal(size=30), 0.4), idea, truth, 1, 20)
-    assert evidence.raw_gain > 0.1
+    assert raw_gain(evidence) > 0.1
     assert not evidence.proven
 
 

@@ -96,6 +96,12 @@ def test_combine_is_offered_the_rubrics_that_fixed_different_items():
     assert data["combine"] == [ideas[0].id, ideas[2].id]
 
 
+def test_the_optimizer_cannot_copy_a_persons_idea_which_may_rest_on_development_labels():
+    ideas = [Idea(change=Change(rubric=operator), operator=operator) for operator in ("person", "mutate")]
+    _, data = briefing_of(brief(ROWS, ideas=ideas, fixed=[(1,), (2,)]).messages("rubric"))
+    assert ([idea["text"] for idea in data["earlier_ideas"]], data["combine"]) == (["mutate"], [])
+
+
 @pytest.mark.parametrize("alphabet", ["abcdefghij ", "日本語の文章😀", 'aB3+/"\\\n'])
 async def test_no_prompt_passes_12000_tokens_whatever_the_input(alphabet):
     chance = random.Random(0)
