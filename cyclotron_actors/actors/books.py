@@ -119,6 +119,7 @@ class Books:
     def _plan(self, riders: bool, asked: list[Asked]) -> Plan:
         if riders not in self._plans or self._plans[riders][0] != asked:
             self._plans[riders] = (asked, Plan(self.definition, self.wiring.provider, asked))
+        # Equal contexts take long to compare, and identical ones no time, so the latest objects are kept.
         self._plans[riders] = (asked, self._plans[riders][1])
         return self._plans[riders][1]
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..domain.budget import Terms
 from ..domain.items import text_of
+from ..store.history import History, Identity, read_histories
 from ..store.store import StoredDecision
 from ..store.transaction import Transaction
 from .answering import Answering, Inquiry, inquire
@@ -19,7 +20,7 @@ from .recording import Answered, Recording
 Outcome = dict[str, Any] | Exception
 
 
-class History(NamedTuple):
+class Past(NamedTuple):
     """An item's latest decision, and the classifiers that have a label for its present content."""
 
     latest: StoredDecision | None
@@ -58,25 +59,25 @@ class Deciding:
 
     async def decide(self, entries: Sequence[Entry], terms: Terms) -> list[Outcome]:
         """For each entry its decision, or the error that kept it from having one."""
-        outcomes: dict[tuple[str, str], Outcome] = {}
+        outcomes: dict[Identity, Outcome] = {}
         now = timestamp()
         # A round leaves an item over only if the version or the model changed while it was being answered.
-        while left := list({(e.id, e.key): e for e in entries if (e.id, e.key) not in outcomes}.values()):
+        while left := list({e.identity: e for e in entries if e.identity not in outcomes}.values()):
             await self._round(left, now, terms, outcomes)
-        return [outcomes[entry.id, entry.key] for entry in entries]
+        return [outcomes[entry.identity] for entry in entries]
 
-    async def _round(self, entries: list[Entry], now: str, terms: Terms, outcomes: dict[Any, Outcome]) -> None:
+    async def _round(self, entries: list[Entry], now: str, terms: Terms, outcomes: dict[Identity, Outcome]) -> None:
         books = self._books
         async with books.transaction():
             seen = books.checkpoint.events
-            histories = await self._histories(entries, terms, outcomes)
-        if not (entries := [entry for entry in entries if (entry.id, entry.key) not in outcomes]):
+            pasts = await self._pasts(entries, terms, outcomes)
+        if not (entries := [entry for entry in entries if entry.identity not in outcomes]):
             return
         clock = datetime.fromisoformat(now).timestamp()
         ride = any(state.reviews_everything(clock) for state in books.reviews.values())
         inquiries = await inquire_about(books, entries, now, terms, LIVE, ride, books.checkpoint.position)
         await self._answering.get(inquiries)
-        outcomes |= {(e.id, e.key): i.error for e, i in zip(entries, inquiries, strict=True) if i.error}
+        outcomes |= {e.identity: i.error for e, i in zip(entries, inquiries, strict=True) if i.error}
         if not (answered := [(e, i) for e, i in zip(entries, inquiries, strict=True) if not i.error]):
             return
         if (first := answered[0][1]).result()[0] != books.checkpoint.model:
@@ -86,55 +87,43 @@ class Deciding:
         embeddings = await self._answering.embed(texts, cached=len(texts) > 1)
         async with books.transaction() as transaction:
             if books.checkpoint.events != seen:
-                histories = await self._histories([entry for entry, _ in answered], terms, outcomes)
+                pasts = await self._pasts([entry for entry, _ in answered], terms, outcomes)
             ready = {
                 index: Answered(entry, entry.arrived_at or now, answers)
                 for index, (entry, inquiry) in enumerate(answered)
                 for model, answers in [inquiry.result()]
-                if (entry.id, entry.key) not in outcomes
-                and inquiry.plan is books.plan
-                and model == books.checkpoint.model
+                if entry.identity not in outcomes and inquiry.plan is books.plan and model == books.checkpoint.model
             }
             if ready:
                 kept = None if embeddings is None else embeddings[list(ready)]
                 await self._recording.score(transaction, list(ready.values()), kept)
             for item in ready.values():
-                key = (item.entry.id, item.entry.key)
-                outcomes[key] = self._record(transaction, item, histories[key])
+                outcomes[item.entry.identity] = self._record(transaction, item, pasts[item.entry.identity])
 
-    def _record(self, transaction: Transaction, item: Answered, history: History) -> dict[str, Any]:
-        if (latest := history.latest) and latest.awaiting:
+    def _record(self, transaction: Transaction, item: Answered, past: Past) -> dict[str, Any]:
+        if (latest := past.latest) and latest.awaiting:
             transaction.set_awaiting(latest.position, latest.awaiting.split(), ())
-        unlabelled = [name for name in item.results if name not in history.labelled]
+        unlabelled = [name for name in item.results if name not in past.labelled]
         routed = self._recording.route(transaction, item) if unlabelled else (False, None, 0.0, "Already reviewed.")
         return self._recording.decision(transaction, item, routed, unlabelled if routed[0] else ())[0]
 
-    async def _histories(
-        self, entries: Sequence[Entry], terms: Terms, outcomes: dict[Any, Outcome]
-    ) -> dict[tuple[str, str], History]:
+    async def _pasts(
+        self, entries: Sequence[Entry], terms: Terms, outcomes: dict[Identity, Outcome]
+    ) -> dict[Identity, Past]:
         """Also enters into `outcomes` the decisions that still stand: those unreviewed, and of today's versions."""
         books = self._books
-        decisions = await books.store.decisions_of([entry.id for entry in entries])
-        labels = await books.store.labels_at([decision.position for decision in decisions])
+        histories = await read_histories(books.store, [entry.id for entry in entries])
         versions = {name: portfolio.active.number for name, portfolio in books.portfolios.items()}
-        newest = {decision.item_id: decision for decision in decisions}
-        owner = {decision.position: (decision.item_id, decision.item_key) for decision in decisions}
-        labelled: dict[tuple[str, str], set[str]] = {}
-        closed: dict[int, set[str]] = {}
-        for label in labels:
-            closed.setdefault(label.position, set()).add(label.classifier)
-            if label.label is not None:
-                labelled.setdefault(owner[label.position], set()).add(label.classifier)
-        histories = {}
+        newest = {d.item_id: d for d in sorted(history.decisions[-1] for history in histories.values())}
+        pasts = {}
         for entry in entries:
-            key, latest = (entry.id, entry.key), newest.get(entry.id)
-            histories[key] = History(latest, labelled.get(key, set()))
+            latest, labels = newest.get(entry.id), histories.get(entry.identity, History()).labels
+            labelled = {label.classifier for label in labels if label.label is not None}
+            pasts[entry.identity] = Past(latest, labelled)
             if latest and latest.item_key == entry.key and terms.cache != "refresh":
                 decision = latest.event["decision"]
                 current = {name: result["version"] for name, result in decision["results"].items()} == versions
-                reviewed = latest.position in closed and closed[latest.position] | labelled.get(key, set()) >= {
-                    *versions
-                }
-                if current and not reviewed:
-                    outcomes[key] = decision
-        return histories
+                closed = {label.classifier for label in labels if label.position == latest.position}
+                if current and not (closed and closed | labelled >= versions.keys()):
+                    outcomes[entry.identity] = decision
+        return pasts

@@ -7,6 +7,7 @@ from ..domain.errors import InvalidInput
 from ..domain.events import DefinitionChanged
 from ..domain.questions import Context
 from ..domain.record import hash_json
+from ..store.history import read_histories
 from ..store.store import LATEST, Store
 from ..store.transaction import Transaction
 from .books import Books
@@ -93,8 +94,8 @@ async def _learned_under(store: Store, classifier: ClassifierDefinition) -> Cont
     if not (saved := await store.saved(_context_key(classifier))):
         return None
     context = Context.model_validate_json(saved)
-    owner = {d.position: d.item_id for d in await store.decisions_of([example.item_id for example in context.examples])}
-    standing = {(owner[each.position], each.classifier, each.label) for each in await store.labels_at(list(owner))}
+    histories = await read_histories(store, [example.item_id for example in context.examples])
+    standing = {(key[0], each.classifier, each.label) for key, history in histories.items() for each in history.labels}
     examples = tuple(each for each in context.examples if (each.item_id, classifier.id, each.label) in standing)
     return context.model_copy(update={"examples": examples})
 

@@ -27,6 +27,10 @@ class Entry(NamedTuple):
     chain: str = ""
     """In a replay, a hash of this row and all before it."""
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.id, self.key
+
 
 def entry_of(definition: CyclotronDefinition, item: Item, previous: str | None = None) -> Entry:
     """With the `previous` row's chain, the entry is a replay's, and carries the item's labels."""

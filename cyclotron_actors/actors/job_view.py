@@ -8,22 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..domain.budget import Terms
-from ..domain.definition import ClassifierDefinition
 from ..domain.errors import AttemptFailed, Paused, ProviderError, RequestRejected
-from ..domain.items import Item, Partition, Values, text_of
-from ..domain.labels import Label, Row
+from ..domain.items import Partition, text_of
+from ..domain.labels import Row
 from ..domain.questions import Answer, Context
 from ..domain.record import hash_json
 from ..learning.training import TrainingSet
 from ..optimizer.services import Answers
 from ..optimizer.transports import Completion, Messages
-from ..store.store import StoredDecision, StoredLabel
+from ..store.store import StoredDecision
 from .answering import Answering, Inquiry, inquire
 from .books import Books, PendingJob
 from .consulting import Consulting
 from .lane import LEARNING, REPLAY
 from .orders import Order
 from .plan import Plan
+from .rows import rows_of, states_of
 
 
 class JobView:
@@ -144,35 +144,3 @@ class JobView:
     async def _decisions(self, positions: Sequence[int]) -> list[StoredDecision]:
         found = {d.position: d for d in await self._books.store.decisions_at(positions, with_event=False)}
         return [found[position] for position in positions]
-
-
-async def states_of(books: Books, items: Sequence[int]) -> dict[int, Values]:
-    """What the model sees of each item. An item that has none of today's fields shows all that it has."""
-    contents = await books.store.contents(items) if items else {}
-    if not (fields := books.definition.fields):
-        return contents
-    state_of, item_of = books.definition.state_of, Item.model_construct
-    return {
-        item: state_of(item_of(id="", values=values)) if values.keys() & fields else values
-        for item, values in contents.items()
-    }
-
-
-async def rows_of(books: Books, labels: Sequence[StoredLabel]) -> list[Row]:
-    found = await books.store.decisions_at([label.position for label in labels], with_event=False)
-    decisions = {decision.position: decision for decision in found}
-    states = await states_of(books, [decision.item for decision in found])
-    classifiers = {classifier.id: classifier for classifier in books.definition.classifiers}
-    return [
-        Row(label_of(classifiers[label.classifier], label), decision.item_id, states[decision.item], decision.text_key)
-        for label in labels
-        for decision in [decisions[label.position]]
-    ]
-
-
-def label_of(classifier: ClassifierDefinition, stored: StoredLabel) -> Label:
-    names = classifier.labels
-    label = names.index(stored.label)
-    # A label that an earlier edition predicted may be gone. All that is known then is that it was wrong.
-    predicted = names.index(stored.predicted) if stored.predicted in names else (label + 1) % len(names)
-    return Label(stored.seq, stored.position, label, predicted, *stored[5:10])

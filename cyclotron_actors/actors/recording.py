@@ -20,7 +20,7 @@ from ..store.transaction import Transaction
 from .answering import Inquiry
 from .books import Books
 from .entries import Entry
-from .job_view import label_of
+from .rows import label_of
 from .wheel import Transition
 from .wheels import Wheels
 

@@ -8,11 +8,12 @@ from ..domain.decisions import Review
 from ..domain.errors import Conflict, InvalidInput
 from ..domain.events import Reviewed, ReviewUndone
 from ..domain.record import hash_json
+from ..store.history import read_histories
 from ..store.store import StoredDecision, StoredLabel
 from ..store.transaction import Transaction
 from .books import Books
-from .job_view import rows_of
 from .recording import Recording
+from .rows import rows_of
 from .wheel import Transition
 from .wheels import Wheels
 
@@ -96,9 +97,9 @@ class Reviewing:
         """The decision, all decisions of the same item and content, and their active labels."""
         store = self._books.store
         decision = await store.decision(decision_id)
-        history = [other for other in await store.decisions_of([decision.item_id]) if other.item == decision.item]
-        labels = await store.labels_at([other.position for other in history])
-        return decision, history, [label for label in labels if label.classifier in self._books.reviews]
+        history = (await read_histories(store, [decision.item_id]))[decision.identity]
+        labels = [label for label in history.labels if label.classifier in self._books.reviews]
+        return decision, history.decisions, labels
 
     def _label_for(
         self, review: Review, name: str, decision: StoredDecision, old: StoredLabel | None

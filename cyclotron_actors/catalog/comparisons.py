@@ -7,14 +7,13 @@ import time
 from pathlib import Path
 from sqlite3 import Connection
 
-from ..domain.budget import Terms, Usage
+from ..domain.budget import WORKSPACE, Terms, Usage
 from ..domain.errors import Conflict, InvalidInput
 from ..domain.record import Record
 from ..domain.validation import validate
 from ..jobs.compare import REPORT_FILE, run_comparison, write_whole
 from ..jobs.compare_preflight import Preflight, Source, preflight
 from ..jobs.compare_report import ComparisonReport
-from ..runtime.registry import WORKSPACE
 from .database import Command, json_rows
 from .runs import Authority, Title
 from .service import Service

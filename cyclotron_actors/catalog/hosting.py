@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, Self
 
 from ..client.cluster import Cluster
 from ..client.cyclotron import Cyclotron
-from ..domain.budget import Account, Usage
+from ..domain.budget import WORKSPACE, Account, Usage
 from ..domain.errors import InvalidInput
 from ..runtime import RuntimeName, connect
 from ..runtime.assembly import Commons, place_commons
 from ..runtime.base import Runtime, selects
-from ..runtime.registry import WORKSPACE
 from ..runtime.standing import standing_registry
 from .consent import Consent
 from .runs import Run

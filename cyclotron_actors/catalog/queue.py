@@ -13,6 +13,7 @@ from ..domain.errors import InvalidInput, RequestRejected
 from ..domain.items import Item, Values
 from ..domain.record import Record
 from ..store.database import to_json
+from ..store.history import read_histories
 from ..store.store import LATEST, Store, StoredDecision, StoredLabel
 from . import lists, runs
 from .database import Catalog
@@ -35,17 +36,14 @@ class Card(Record):
 
 async def cards_of(store: Store, decisions: Sequence[StoredDecision]) -> list[Card]:
     contents = await store.contents([decision.item for decision in decisions])
-    owner = {d.position: (d.item_id, d.item) for d in await store.decisions_of([d.item_id for d in decisions])}
-    labels: dict[tuple[str, int], dict[str, StoredLabel]] = {}
-    for label in await store.labels_at(list(owner)):
-        labels.setdefault(owner[label.position], {})[label.classifier] = label
+    histories = await read_histories(store, [decision.item_id for decision in decisions])
     return [
         Card(
             position=decision.position,
             decision=decision.event["decision"],
             values=contents[decision.item],
             awaiting=tuple((decision.awaiting or "").split()),
-            labels=tuple(labels.get((decision.item_id, decision.item), {}).values()),
+            labels=tuple(histories[decision.identity].newest.values()),
         )
         for decision in decisions
     ]

@@ -14,7 +14,7 @@ from typing import TypedDict, Unpack
 from uuid import uuid4
 
 from ..actors.steward import FOLDER_VARIABLE, PART_BYTES
-from ..domain.budget import Account, Limits, Terms
+from ..domain.budget import WORKSPACE, Account, Limits, Terms
 from ..domain.cluster import ClusterStatus, HostedStatus
 from ..domain.definition import CyclotronDefinition
 from ..domain.errors import CyclotronError, InvalidInput, Unavailable
@@ -24,10 +24,11 @@ from ..optimizer.transports import Transport
 from ..providers.user import BatchedDecisionModel
 from ..runtime import RuntimeName, connect
 from ..runtime.base import Runtime, Spec
+from ..runtime.hosting import Hosting, Named, Settings
 from ..runtime.inline import InlineRuntime
 from ..runtime.parcels import carry, packed, parcel_at
 from ..runtime.ray_start import STARTED
-from ..runtime.registry import WORKSPACE, Hosting, Named, Registry, Settings
+from ..runtime.registry import Registry
 from ..runtime.standing import standing_registry
 from ..store.database import storage_errors
 from ..store.snapshot import check_snapshot, new_archive

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -18,8 +18,8 @@ from ..domain.definition import CyclotronDefinition
 from ..domain.errors import InvalidInput, Paused
 from ..domain.items import Item, LabeledItem
 from ..domain.validation import validate
+from ..store.history import read_histories
 from ..store.snapshot import restore_snapshot
-from ..store.store import Store
 from .blocking import Opening
 from .connection import Connection, with_cache_options
 from .editions import Editions
@@ -175,8 +175,8 @@ class Cyclotron(Records, Editions, Learning):
         for name in {name for item in items for name in item.labels}:
             self.definition.classifier(name)
         entries = [self.connection.entry(item, "") for item in items]
-        known = await self._coordinator.read(_known_labels, [entry.id for entry in entries])
-        new = [item for item, entry in zip(items, entries, strict=True) if (entry.id, entry.key) not in known]
+        known = await self._coordinator.read(read_histories, [entry.id for entry in entries])
+        new = [item for item, entry in zip(items, entries, strict=True) if entry.identity not in known]
         failed = 0
         async for progress in stream_items(
             self.connection, Stream(uuid4().hex, len(new), "all", self.connection.terms), lambda: new
@@ -185,7 +185,7 @@ class Cyclotron(Records, Editions, Learning):
             if progress.error:
                 raise progress.error
         for item, entry in zip(items, entries, strict=True):
-            if not entry.labels.items() <= known.get((entry.id, entry.key), entry.labels).items():
+            if entry.identity in known and not entry.labels.items() <= known[entry.identity].given.items():
                 explanations = {name: text for name, text in item.explanations.items() if name in entry.labels}
                 await self.review((await self.decide(item)).decision_id, entry.labels, explanations)
         if stopped := [error for error in await self._coordinator.settle() if not isinstance(error, Paused)]:
@@ -199,13 +199,3 @@ def _by_classifier(given: str | Mapping[str, str] | None, labels: Mapping[str, o
     if strays := given.keys() - labels.keys():
         raise InvalidInput(f"this review gives no label for {', '.join(sorted(strays))}, so it can say nothing of it")
     return dict(given)
-
-
-async def _known_labels(store: Store, item_ids: Sequence[str]) -> dict[tuple[str, str], Mapping[str, str | None]]:
-    """The active labels of those items that have been decided, by id and content."""
-    decisions = await store.decisions_of(item_ids)
-    owner = {decision.position: (decision.item_id, decision.item_key) for decision in decisions}
-    known: dict[tuple[str, str], Any] = {key: {} for key in owner.values()}
-    for label in await store.labels_at(list(owner)):
-        known[owner[label.position]][label.classifier] = label.label
-    return known

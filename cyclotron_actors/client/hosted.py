@@ -9,7 +9,8 @@ from ..actors.resident import Asleep
 from ..domain.definition import CyclotronDefinition
 from ..domain.errors import Conflict, Unavailable
 from ..runtime.base import Handle
-from ..runtime.registry import Address, Registry
+from ..runtime.hosting import Address
+from ..runtime.registry import Registry
 
 ATTEMPTS = 3
 

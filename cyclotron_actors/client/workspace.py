@@ -13,7 +13,7 @@ from typing import Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
 from ..actors.coordinator import Coordinator
-from ..domain.budget import Limits, Terms, Usage
+from ..domain.budget import WORKSPACE, Limits, Terms, Usage
 from ..domain.definition import CyclotronDefinition
 from ..domain.errors import InvalidInput
 from ..domain.keys import known_secrets
@@ -77,7 +77,7 @@ class Workspace:
         self.limits = validate(Limits, {name: options.get(name) for name in Limits.model_fields}, "open")
         self._options, self._grant = options, f"grant:{uuid4().hex}"
         flags = (options.get("cache_only"), options.get("refresh"), options.get("retry_failed"))
-        self._terms = with_cache_options(Terms(("workspace", self._grant)), *flags)
+        self._terms = with_cache_options(Terms((WORKSPACE, self._grant)), *flags)
         self._stack = AsyncExitStack()
         self._commons: Commons | None = None
         self._starting = asyncio.Lock()

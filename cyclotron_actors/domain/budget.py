@@ -9,6 +9,9 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 
 from .record import Record
 
+WORKSPACE = "workspace"
+"""The account that everything is charged to."""
+
 CachePolicy = Literal["reuse", "cache_only", "refresh"]
 
 

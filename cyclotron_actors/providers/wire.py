@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import orjson
+from cachetools import FIFOCache, cached
 
 from ..domain.items import Values
 from ..domain.questions import Answer, Question, Reply
@@ -40,22 +43,9 @@ def choice(question: Question) -> Values:
     return {"type": "choice", "instructions": instructions, "criteria": criteria}
 
 
-class _Rendered(dict[str, bytes]):
-    """Questions as JSON by key. Few are in use at a time, so a full cache just starts again."""
-
-    size = 0
-
-    def of(self, question: Question) -> bytes:
-        if (found := self.get(question.key)) is None:
-            if self.size > _MAX_RENDERED_BYTES:
-                self.clear()
-                self.size = 0
-            found = self[question.key] = orjson.dumps(choice(question))
-            self.size += len(found) + 200
-        return found
-
-
-rendered = _Rendered().of
+@cached(FIFOCache(_MAX_RENDERED_BYTES, getsizeof=sys.getsizeof), key=attrgetter("key"))
+def rendered(question: Question) -> bytes:
+    return orjson.dumps(choice(question))
 
 
 def request_body(model: bytes, state: bytes, questions: Iterable[bytes]) -> bytes:

@@ -10,19 +10,16 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeVar
-
-from pydantic import PositiveFloat, PositiveInt
+from typing import TypeVar
 
 from ..actors.cache import RequestCache
 from ..actors.ceiling import RequestCeiling
 from ..actors.resident import Resident
 from ..actors.steward import Steward
-from ..domain.budget import Account, Limits, Terms, budget_left
+from ..domain.budget import WORKSPACE, Account, Limits, Terms, budget_left
 from ..domain.cluster import HostedStatus
-from ..domain.definition import CyclotronDefinition, Name
+from ..domain.definition import CyclotronDefinition
 from ..domain.errors import Conflict, CyclotronError, InvalidInput, Unavailable
-from ..domain.record import Record
 from ..domain.validation import suggest
 from ..optimizer.transports import Transport, build_transport
 from ..providers.base import Provider
@@ -33,57 +30,17 @@ from ..store.store import Store
 from . import RuntimeName, connect
 from .assembly import Blueprint, instance_name, place_commons, place_cyclotron, require_ceilings
 from .base import Selector, Spec, start_all
+from .hosting import Address, Hosting, Settings
 from .parcels import carry, packed, parcel_at
 
 T = TypeVar("T")
 REGISTRY_FILE = "registry.sqlite3"
-WORKSPACE = "workspace"
-"""The account that everything is charged to."""
 AWAKE_BYTES = 500 * 2**20
 """By default, one cyclotron may be awake for this much of the cluster's memory."""
 SPARES_SECONDS = 3
 
 Objects = tuple[Provider | None, Transport | None]
 _log = logging.getLogger("cyclotron_actors")
-
-
-class Settings(Record):
-    idle_seconds: PositiveFloat = 300
-    max_awake: PositiveInt | None = None
-    """Past this, those that have been idle longest go to sleep early. Busy ones never do."""
-
-
-class Named(Record):
-    name: Name
-
-
-class Hosting(Named):
-    """One hosted cyclotron, as it is saved. Its limits are in the ledger, and its keys on its nodes."""
-
-    definition: CyclotronDefinition
-    home: str | None = None
-    directory: str | None = None
-    background: bool = True
-    has_objects: bool = False
-    """Whether it was given a model or optimizer object. Those live in memory only."""
-    has_store: bool = False
-
-    @property
-    def account(self) -> str:
-        return f"cyclotron:{self.name}"
-
-    @property
-    def place(self) -> tuple[str, str]:
-        assert self.home and self.directory
-        return self.home, self.directory
-
-
-class Address(NamedTuple):
-    """Where a driver sends its calls, until they fail."""
-
-    name: str
-    coordinator: Resident
-    definition: CyclotronDefinition
 
 
 @dataclass(frozen=True, slots=True)

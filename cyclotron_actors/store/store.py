@@ -58,6 +58,10 @@ class StoredDecision(NamedTuple):
     event: dict[str, Any]
     """The body of its `decision` event."""
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.item_id, self.item_key
+
 
 class Store:
     def __init__(self, database: Database) -> None:

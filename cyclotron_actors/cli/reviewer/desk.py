@@ -24,6 +24,7 @@ from ...domain.errors import AttemptFailed, CyclotronError, InvalidInput, Reques
 from ...domain.items import Item, Text
 from ...domain.record import Record
 from ...domain.validation import validate
+from ...store.history import read_histories
 from ...store.store import Store
 
 AHEAD = 4
@@ -250,10 +251,7 @@ async def _read_held(store: Store) -> list[tuple[Item, dict[str, Given]]]:
 
 async def _pasts(store: Store, item_ids: Sequence[str]) -> dict[tuple[str, str], tuple[bool, dict[str, str | None]]]:
     """By id and content: whether an item's review was ever asked for, and its labels, with None for a skip."""
-    decisions = await store.decisions_of(item_ids)
-    owner = {decision.position: (decision.item_id, decision.item_key) for decision in decisions}
-    selected = {owner[d.position] for d in decisions if d.event["decision"]["review"]["selected"]}
-    labels: dict[tuple[str, str], dict[str, str | None]] = {key: {} for key in owner.values()}
-    for label in await store.labels_at(list(owner)):
-        labels[owner[label.position]][label.classifier] = label.label
-    return {key: (key in selected, own) for key, own in labels.items()}
+    return {
+        identity: (any(each.event["decision"]["review"]["selected"] for each in history.decisions), history.given)
+        for identity, history in (await read_histories(store, item_ids)).items()
+    }
