@@ -15,6 +15,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import Mock, patch
 
 from ..domain.errors import InvalidInput, Unavailable
 from .local_nodes import LocalNode, new_scratch, only_address, running_nodes
@@ -36,6 +37,10 @@ OBJECT_STORE_BYTES = 512 * 2**20
 SPARE_PROCESSES = 3
 """Enough to wake a cyclotron with two classifiers."""
 PRELOADED = [f"{__package__}.on_ray", f"{__package__}.assembly"]
+
+_UNNEEDED: dict[str, Any] = dict.fromkeys(("start_monitor", "start_log_monitor", "start_api_server"), Mock())
+"""The autoscaler, log forwarding and usage reporting. `ray.init` has no option against their three processes, which
+take over a second to start and another to stop."""
 
 _lock = threading.Lock()
 _address: str | None = None
@@ -105,11 +110,15 @@ def _start_local() -> None:
     os.environ |= QUIET | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     use_loopback()
     import ray
+    from ray._private.node import Node
 
     folder = new_scratch()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     atexit.register(stop_ray)
-    with environment(private_home(folder) | {"PYTHONPATH": os.pathsep.join(os.path.abspath(p) for p in sys.path)}):
+    with (
+        environment(private_home(folder) | {"PYTHONPATH": os.pathsep.join(os.path.abspath(p) for p in sys.path)}),
+        patch.multiple(Node, create=True, **_UNNEEDED),
+    ):
         _init(
             address="local",
             include_dashboard=False,
