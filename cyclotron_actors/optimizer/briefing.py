@@ -188,7 +188,8 @@ class Brief:
     def _earlier(self, stage: Stage) -> Iterator[dict[str, Any]]:
         """With their results on training items. A verdict would tell of development labels, so none is given."""
         first = self.complementary()
-        for one in sorted(self._own(stage)[::-1], key=lambda one: one.id not in first):
+        newest = self._own(stage)[::-1]
+        for one in sorted(newest, key=lambda one: one.id not in first):
             idea = self.history[one.id]
             text = clip(idea.change.rubric or idea.summary, 400 if one.id in first else 120)
             yield {"id": one.id, "operator": one.operator, "text": text, "training_gain": one.gain}

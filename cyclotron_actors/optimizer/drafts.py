@@ -51,7 +51,7 @@ async def write_rubrics(bench: Workbench, brief: Brief) -> tuple[list[Idea], lis
 
 
 async def _try_out(bench: Workbench, brief: Brief, ideas: Sequence[Idea], reserve: float) -> Brief | None:
-    """The brief for revising the best of the ideas, if that fixed more items than it broke."""
+    """The brief for revising the best of the ideas, if that fixed more items than it broke and left some to fix."""
     recent = brief.rows[-_RECENT:][::-1]
     errors = list(dealt(filter(is_wrong, recent), direction))[:_ERRORS]
     rows = errors + list(dealt((row for row in recent if not is_wrong(row)), direction))[:_CONTRASTS]
@@ -62,8 +62,13 @@ async def _try_out(bench: Workbench, brief: Brief, ideas: Sequence[Idea], reserv
     if not all(side[0] for side in await bench.ask(rows[:1], contexts)):
         return None
     sides = zip(ideas, await bench.ask(rows, contexts), strict=True)
-    best = min((_answering(replace(brief, draft=idea), rows, answers) for idea, answers in sides), key=_mistakes)
-    return best if _mistakes(best) < _mistakes(brief) else None
+    tried = {row.label.seq for row in rows}
+
+    def mistakes(revised: Brief) -> int:
+        return sum(is_wrong(row) for row in revised.rows if row.label.seq in tried)
+
+    best = min((_answering(replace(brief, draft=idea), rows, answers) for idea, answers in sides), key=mistakes)
+    return best if _FEWEST_ERRORS <= mistakes(best) < len(errors) else None
 
 
 def _answering(brief: Brief, rows: Sequence[Row], answers: Sequence[Answers]) -> Brief:
@@ -73,7 +78,3 @@ def _answering(brief: Brief, rows: Sequence[Row], answers: Sequence[Answers]) ->
     chosen = dict(zip(given, choices.tolist(), strict=True))
     labels = (row.label._replace(predicted=chosen.get(row.label.seq, row.label.predicted)) for row in brief.rows)
     return replace(brief, rows=[row._replace(label=label) for row, label in zip(brief.rows, labels, strict=True)])
-
-
-def _mistakes(brief: Brief) -> int:
-    return sum(map(is_wrong, brief.rows))
