@@ -43,10 +43,9 @@ async def test_a_step_pauses_at_its_budget_and_resumes_only_when_told_even_after
         assert (await cyclotron.usage()).requests == 91
         rest = await cyclotron.step("rubric", resume=True)
         usage = await cyclotron.usage()
-    assert (rest.status, finished(rest), usage.optimizer_calls) == ("completed", ["proposed"], 2)
+    assert (rest.status, finished(rest), usage.optimizer_calls) == ("completed", ["proposed"], 1)
     assert usage.requests == 91 + rest.requests
-    first, revision = (await recorded(tmp_path)).prompts
-    assert first == preview != revision
+    assert (await recorded(tmp_path)).prompts == [preview]
 
 
 @pytest.mark.parametrize(

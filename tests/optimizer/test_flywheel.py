@@ -185,7 +185,7 @@ async def test_an_idea_that_the_provider_blocks_costs_no_decision_and_no_other_i
         refused = server.stats()["hits"] - server.stats()["answered"]
     assert (report.runs[0].failed, record.version.promotions > 0) == (0, True)
     assert "gave no answer" in record.ledger.ideas[0].reason
-    assert refused <= 4 * report.optimizer_calls // 3
+    assert refused < 16  # Single items, never a backfill.
 
 
 async def test_failures_that_hit_only_the_incumbent_promote_no_identical_idea(tmp_path):
