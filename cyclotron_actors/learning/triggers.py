@@ -92,13 +92,10 @@ class Triggers(BaseModel):
     def ran(self, stage: Stage) -> None:
         self.since[stage] = _Since(runs=min(self.since[stage].runs + 1, 16))
 
-    def brought(self, stage: Stage, gain: bool, exhaustive: bool) -> None:
-        """A run that brought a gain does not lengthen the wait.
-
-        An `exhaustive` search that found nothing needs many more labels to find something, so that counts twice.
-        """
+    def brought(self, stage: Stage, gain: bool, unlikely: bool) -> None:
+        """A run with a gain does not lengthen the wait. Where gains are `unlikely`, later barren runs count twice."""
         since = self.since[stage]
-        since.runs = max(since.runs - 1, 0) if gain else since.runs + (exhaustive and since.runs > 1)
+        since.runs = max(since.runs - 1, 0) if gain else since.runs + (unlikely and since.runs > 1)
 
     def check(self, settings: OptimizerSettings, stage: Stage, patience: float = 1) -> Check:
         """With a `patience` below 1 a stage is due early, to share the backfill of a round that starts anyway."""

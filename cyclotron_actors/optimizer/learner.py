@@ -321,8 +321,10 @@ class Learner:
             stubborn = portfolio.stubborn if outcome.stubborn is None else outcome.stubborn
             self._update(budget=outcome.budget or portfolio.budget, stubborn=stubborn, draft=outcome.draft)
             advanced = {stage for trial in outcome.trials for stage in trial.change.stages}
+            # `builtin` mines words, which a head with text features learns by itself.
+            unlikely = not self.settings.uses_llm and self.definition.learning.text_features
             for stage in job.stages:
-                self.schedule.triggers.brought(stage, stage in advanced, exhaustive=not self.settings.uses_llm)
+                self.schedule.triggers.brought(stage, stage in advanced, unlikely)
             if active.stale_since is not None and job.stages and not self.schedule.forced:
                 self._update(active=active.model_copy(update={"stale_since": None}))
         self._step.heads |= outcome.frozen

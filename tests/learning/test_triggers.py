@@ -11,13 +11,13 @@ def label(truth, predicted, propensity=1.0):
     return Label(0, 0, truth, predicted, 0.9, 1, "training", propensity, None)
 
 
-def firings(labels, stage="rubric", gain=False, exhaustive=False):
+def firings(labels, stage="rubric", gain=False, unlikely=False):
     triggers, fired = Triggers(), []
     for count, one in enumerate(labels, 1):
         triggers.observe(one)
         if (check := triggers.check(SETTINGS, stage)).due:
             triggers.ran(stage)
-            triggers.brought(stage, gain, exhaustive)
+            triggers.brought(stage, gain, unlikely)
             fired.append((count, check.cause))
     return fired
 
@@ -27,10 +27,10 @@ def test_each_run_that_brings_nothing_doubles_the_wait():
     assert fired == [(count, "transitions") for count in (32, 96, 224, 480)]
 
 
-def test_gains_keep_the_wait_short_and_an_exhaustive_search_that_finds_nothing_backs_off_faster():
+def test_gains_keep_the_wait_short_and_barren_runs_count_twice_where_gains_are_unlikely():
     labels = [label(index % 2, 0) for index in range(500)]
     assert [count for count, _ in firings(labels[:130], gain=True)] == [32, 64, 96, 128]
-    assert [count for count, _ in firings(labels, exhaustive=True)] == [32, 96, 352]
+    assert [count for count, _ in firings(labels, unlikely=True)] == [32, 96, 352]
 
 
 def test_the_count_backs_up_transitions_when_a_class_is_rare():
