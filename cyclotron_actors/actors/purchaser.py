@@ -36,6 +36,7 @@ MAX_AHEAD = 256
 """Attempts reserved but not yet sent. A crash leaves them in doubt, so there are only as many as the pace needs."""
 MAX_CLAIMS = 1024
 HEARTBEAT_SECONDS = 1.0
+GATHER_SECONDS = 0.05
 RETRIES = 2
 _UNKNOWN = Spend()
 
@@ -305,9 +306,16 @@ class Purchaser:
                 if not attempt.order.error:
                     await self._attempt(attempt)
                 self._ended.append(attempt)
-                self._wake.set()
+                self._gather(attempt)
         finally:
             self._senders.discard(asyncio.current_task())
+
+    def _gather(self, ended: Attempt) -> None:
+        """A round trip costs as much as twenty requests, so it waits for more while no caller or sender does."""
+        if ended.order.priority == LIVE or not ended.reply or len(self._ended) >= sum(map(len, self._permitted)):
+            self._wake.set()
+        elif len(self._ended) == 1:
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._wake.set)
 
     async def _attempt(self, attempt: Attempt) -> None:
         started = time.monotonic()
