@@ -15,6 +15,7 @@ from ..learning.partitions import EARLY_ITEMS, partition_of
 from ..learning.review import ReviewState
 from ..optimizer.job import Job
 from ..optimizer.portfolio import Portfolio
+from ..store.shared_reads import SharedReads
 from ..store.store import Store
 from ..store.transaction import Transaction
 from .fitter import Fitter
@@ -36,7 +37,7 @@ class Books:
 
     def __init__(self, wiring: Wiring, store: Store) -> None:
         self.wiring, self.store, self.definition = wiring, store, wiring.definition
-        self.fitter = Fitter(wiring.run_task)
+        self.fitter, self.shared = Fitter(wiring.run_task), SharedReads(store)
         self.on_commit: Callable[[], None] = lambda: None
         self._lock = asyncio.Lock()
         self._committed = asyncio.Event()

@@ -39,9 +39,10 @@ class JobView:
         self.bought: dict[int, dict[str, Answer]] = {}
         self._orders: set[Order] = set()
 
-    async def begin(self) -> None:
-        """A wheel that restarts runs the job from the top, and must see what it saw the first time."""
+    async def begin(self) -> bool:
+        """Returns whether there are embeddings. After a restart, a wheel's job must see what it saw the first time."""
         self.bought = {}
+        return self._answering.embeds
 
     def stop(self) -> None:
         """Send nothing more. What is in flight still reaches the cache."""
@@ -63,7 +64,7 @@ class JobView:
         books, job = self._books, self._job
         decisions = await self._decisions(positions)
         items = [decision.item for decision in decisions]
-        known = await books.store.answers(items, job.model, job.position, self._pending.answers)
+        known = await books.shared.answers(tuple(items), job.model, job.position, self._pending.answers)
         if books.wiring.provider.capabilities.independent_questions:
             asked = [(sibling, job.siblings[sibling].context) if sibling else (job.classifier, c) for c in contexts]
             plans = [Plan(books.definition, books.wiring.provider, asked)]
@@ -109,7 +110,7 @@ class JobView:
         if not self._answering.embeds or not positions:
             return None
         items = [decision.item for decision in await self._decisions(positions)]
-        stored = await self._books.store.embeddings(items)
+        stored = await self._books.shared.embeddings(tuple(items))
         vectors = {item: np.frombuffer(data, np.float16) for item, data in stored.items()}
         states = await states_of(self._books, [item for item in items if item not in vectors])
         if (fresh := await self.embed([text_of(state) for state in states.values()])) is not None:
@@ -142,5 +143,5 @@ class JobView:
             self._orders.discard(order)
 
     async def _decisions(self, positions: Sequence[int]) -> list[StoredDecision]:
-        found = {d.position: d for d in await self._books.store.decisions_at(positions, with_event=False)}
+        found = {d.position: d for d in await self._books.shared.decisions_at(tuple(positions))}
         return [found[position] for position in positions]

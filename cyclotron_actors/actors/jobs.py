@@ -101,7 +101,7 @@ class Jobs:
         try:
             outcome = await self._books.wiring.wheels[job.classifier].run(job, name)
             if self._live and name in self._views:
-                await self._adopt(pending, outcome, self._views[name])
+                await self._adopt([(pending, outcome, self._views[name])])
         except Exception as error:
             if self._live and name in self._views:
                 self.runs[pending].stopped_at = time.monotonic()
@@ -121,30 +121,36 @@ class Jobs:
             async with self._books.transaction() as transaction:
                 transaction.log(stopped)
 
-    async def _adopt(self, pending: PendingJob, outcome: Outcome, view: JobView) -> None:
-        books, job = self._books, pending.job
+    async def _adopt(self, finished: Sequence[tuple[PendingJob, Outcome, JobView]]) -> None:
+        books, transitions = self._books, {}
         async with books.transaction() as transaction:
-            if books.jobs.get(key := (job.classifier, job.kind)) is not pending:
-                return
-            del books.jobs[key]
-            self._special_terms.pop(key, None)
-            self._logged.pop(key, None)
-            transaction.end_job(*key)
-            for item, answers in sorted(view.bought.items()):
-                transaction.keep_answers(item, -1, view.model, answers)
-            await self._wheels.apply(transaction, {job.classifier: [("adopt", (job, outcome))]})
+            for pending, outcome, view in finished:
+                if books.jobs.get(key := (pending.job.classifier, pending.job.kind)) is pending:
+                    del books.jobs[key]
+                    self._special_terms.pop(key, None)
+                    self._logged.pop(key, None)
+                    transaction.end_job(*key)
+                    for item, answers in sorted(view.bought.items()):
+                        transaction.keep_answers(item, -1, view.model, answers)
+                    transitions[pending.job.classifier] = [("adopt", (pending.job, outcome))]
+            await self._wheels.apply(transaction, transitions)
 
-    def next_due(self) -> PendingJob | None:
-        """The job that a replay must adopt before it decides another item."""
-        books, order = self._books, list(self._books.portfolios)
+    def next_due(self) -> list[PendingJob]:
+        """The jobs that a replay must adopt before it decides another item: each classifier's oldest."""
+        books, oldest = self._books, dict[str, PendingJob]()
         due = [pending for pending in books.jobs.values() if pending.effect_at <= books.checkpoint.position]
-        return min(due, key=lambda p: (p.job.position, order.index(p.job.classifier), p.job.kind), default=None)
+        for pending in sorted(due, key=lambda p: (p.job.position, p.job.classifier, p.job.kind)):
+            oldest.setdefault(pending.job.classifier, pending)
+        return list(oldest.values())
 
-    async def adopt(self, pending: PendingJob) -> None:
-        run = self.runs[pending]
-        if isinstance(result := await run.task, Exception):
-            raise result
-        await self._adopt(pending, result, run.view)
+    async def adopt(self, due: Sequence[PendingJob]) -> None:
+        """All in one transaction, or none if any has stopped short."""
+        finished = []
+        for pending in due:
+            if isinstance(result := await self.runs[pending].task, Exception):
+                raise result
+            finished.append((pending, result, self.runs[pending].view))
+        await self._adopt(finished)
 
     async def settle(self, kinds: Sequence[str] | None = None, classifier: str | None = None) -> list[Exception]:
         """Wait until no live job of these kinds is running. Returns why those that are still pending stopped."""

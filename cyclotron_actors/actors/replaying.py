@@ -126,7 +126,7 @@ class Replaying:
             if self._stopping or time.monotonic() - self._heard > 60:
                 raise Paused("the replay was stopped")
             due = self._jobs.next_due()
-            if due and self._jobs.runs[due].task.done():
+            if due and all(self._jobs.runs[pending].task.done() for pending in due):
                 await self._jobs.adopt(due)
                 continue
             if not due and self._cursor.rows >= self.stream.rows:

@@ -13,7 +13,7 @@ from .books import Books
 
 async def states_of(books: Books, items: Sequence[int]) -> dict[int, Values]:
     """What the model sees of each item. An item that has none of today's fields shows all that it has."""
-    contents = await books.store.contents(items) if items else {}
+    contents = await books.shared.contents(tuple(items)) if items else {}
     if not (fields := books.definition.fields):
         return contents
     state_of, item_of = books.definition.state_of, Item.model_construct
@@ -24,7 +24,7 @@ async def states_of(books: Books, items: Sequence[int]) -> dict[int, Values]:
 
 
 async def rows_of(books: Books, labels: Sequence[StoredLabel]) -> list[Row]:
-    found = await books.store.decisions_at([label.position for label in labels], with_event=False)
+    found = await books.shared.decisions_at(tuple(label.position for label in labels))
     decisions = {decision.position: decision for decision in found}
     states = await states_of(books, [decision.item for decision in found])
     classifiers = {classifier.id: classifier for classifier in books.definition.classifiers}

@@ -82,10 +82,10 @@ class Wheel:
 
     async def run(self, job: Job, run: str, function: Any = run_job) -> Outcome:
         """Changes nothing, here or in the store. `run` is the pass to the job's frozen view."""
-        services = _Services(self._coordinator, run, self._capabilities)
         self._running.append(job.kind)
         try:
-            await self._coordinator.serve_job(run, "begin", ())
+            embeds = await self._coordinator.serve_job(run, "begin", ())
+            services = _Services(self._coordinator, run, self._capabilities, embeds)
             outcome: Outcome = await function(self._definition, job, services)
         finally:
             self._running.remove(job.kind)
@@ -100,8 +100,8 @@ def _lazily(head: bytes) -> Callable[[], Head]:
 class _Services:
     """`optimizer.services.Services`, answered by the coordinator."""
 
-    def __init__(self, coordinator: Coordinator, run: str, capabilities: Capabilities) -> None:
-        self._coordinator, self._run = coordinator, run
+    def __init__(self, coordinator: Coordinator, run: str, capabilities: Capabilities, embeds: bool) -> None:
+        self._coordinator, self._run, self._embeds = coordinator, run, embeds
         self.independent_questions = capabilities.independent_questions
         self.max_labels = capabilities.max_labels
 
@@ -119,12 +119,10 @@ class _Services:
         return list(await self._serve("answers", [row.label.position for row in rows], contexts, ask, sibling))
 
     async def embeddings(self, rows: Sequence[Row]) -> NDArray[np.float16] | None:
-        found: NDArray[np.float16] | None = await self._serve("embeddings", [row.label.position for row in rows])
-        return found
+        return await self._serve("embeddings", [row.label.position for row in rows]) if self._embeds else None
 
     async def embed(self, texts: Sequence[str]) -> NDArray[np.float16] | None:
-        found: NDArray[np.float16] | None = await self._serve("embed", texts)
-        return found
+        return await self._serve("embed", texts) if self._embeds else None
 
     async def head(self, name: str) -> bytes:
         return bytes(await self._serve("head", name))

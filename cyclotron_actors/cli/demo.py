@@ -47,7 +47,7 @@ def demo(out: Path | None, runtime: RuntimeName, as_json: bool) -> None:
 
 
 async def _show_learned(directory: Path) -> None:
-    from ..learning.head import Head
+    from ..learning.head import summary_of
     from ..store.store import Store
 
     out = console()
@@ -57,7 +57,7 @@ async def _show_learned(directory: Path) -> None:
             version = (await store.versions(classifier.id))[-1]
             context, lines = version.context, []
             if version.head:
-                summary = Head.from_bytes(await store.head(classifier.id, version.head)).summary
+                summary = summary_of(await store.head(classifier.id, version.head))
                 weights = ", ".join(f"{name} {weight:.2f}" for name, weight in summary["blocks"].items())
                 lines.append(f"a head fitted on {summary['labels']} labels, weighing {weights}")
             if context.rubric != classifier.rubric:

@@ -29,7 +29,7 @@ from ..domain.learning_events import (
 from ..domain.questions import Context
 from ..domain.record import hash_bytes
 from ..domain.versions import Version
-from ..learning.head import Head
+from ..learning.head import summary_of
 from ..learning.training import next_refit
 from ..learning.triggers import Check, Triggers, allowance
 from .job import Job, Outcome
@@ -298,7 +298,7 @@ class Learner:
                 classifier=self.classifier.id,
                 version=active.number,
                 labels=outcome.labels,
-                head=Head.from_bytes(outcome.head).summary if outcome.head else None,
+                head=summary_of(outcome.head) if outcome.head else None,
                 summary=f"the head was fitted on {outcome.labels} labels" if name else "too few labels for a head",
             )
         )

@@ -11,9 +11,9 @@ from ..domain.labels import Row
 from ..domain.ledger import Measurements
 from ..domain.questions import Answer
 from ..domain.record import hash_bytes
-from ..learning.blocks import Floats, Indices
+from ..learning.blocks import Floats, Indices, raw_probabilities
 from ..learning.evidence import brier
-from ..learning.head import Head, raw_probabilities
+from ..learning.head import Head, summary_of
 from ..learning.selection import Scored
 from ..learning.text import TextFeatures
 
@@ -45,7 +45,7 @@ def score(rows: Sequence[Row], incumbent: Predictions, idea: Predictions) -> lis
 
 def held_out_loss(head: bytes) -> float:
     """A head's log loss out of fold, on the rows whose answers it read."""
-    return float(Head.from_bytes(head).summary["out_of_fold"]["head"]["log_loss"] or 0.0)
+    return float(summary_of(head)["out_of_fold"]["head"]["log_loss"] or 0.0)
 
 
 def measurements(
