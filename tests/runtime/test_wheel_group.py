@@ -21,5 +21,6 @@ async def test_48_classifiers_learn_on_ray_with_one_request_per_item(tmp_path, p
     definition = definition.with_settings({"model": {"provider": "simulated"}, "optimizer.transport": "none"})
     report = await replay(definition, public_data / "nlupp_banking.jsonl.gz", tmp_path, limit=150)
     [run] = report.runs
-    assert (run.state, run.items, len(run.classifiers), report.requests) == ("done", 150, 48, 150)
+    # Two of the items have the same text.
+    assert (run.state, run.items, len(run.classifiers), report.requests) == ("done", 150, 48, 149)
     assert any(each.has_head for each in run.classifiers.values())
