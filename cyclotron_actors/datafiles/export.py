@@ -4,31 +4,17 @@ from __future__ import annotations
 
 import csv
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from ..domain.errors import InvalidInput, StorageError
+from ..domain.errors import InvalidInput
+from ..domain.files import whole_file
 from .cells import EXPLANATION, guard_formula
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A private file to write, alone in a scratch folder. It takes the place of `path` only if the block succeeds."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
-            (partial := Path(folder, "partial")).touch(mode=0o600)
-            yield partial
-            partial.replace(path)
-    except OSError as error:
-        raise StorageError(f"{path}: {error.strerror}; check the path and the free space") from None
 
 
 def write_rows(path: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]]) -> int:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Unpack
 
 from ..client.workspace import Workspace, WorkspaceOptions
-from ..datafiles.export import whole_file
 from ..domain.budget import Terms
 from ..domain.errors import RequestRejected
+from ..domain.files import whole_file
 from ..domain.items import text_of
 from ..domain.record import hash_json
 from ..learning.head import Head

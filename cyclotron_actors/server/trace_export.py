@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from hashlib import sha256
 from pathlib import Path
 
-from ..datafiles.export import whole_file
 from ..domain.errors import InvalidInput
+from ..domain.files import whole_file
 from ..domain.limits import MAX_TRACE_CYCLES, MAX_TRACE_MEGABYTES
 from ..domain.record import Record
 from ..store.store import Store

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..domain.budget import Usage
 from ..domain.errors import InvalidInput, StorageError
+from ..domain.files import whole_file
 from .database import storage_errors
 from .store import STORE_FILE
 
@@ -21,15 +22,11 @@ FORMAT = b"cyclotron-store/v1"
 
 @contextmanager
 def new_archive(archive: Path) -> Iterator[Path]:
-    """A private file to write, alone in a scratch folder. The archive appears whole or not at all."""
+    """As `whole_file`, but it replaces nothing other than a snapshot."""
     if archive.exists() and not _is_snapshot(archive):
         raise InvalidInput(f"{archive} exists and is not a snapshot; choose another name")
-    with storage_errors(archive):
-        archive.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
-            (partial := Path(scratch, "archive")).touch(mode=0o600)
-            yield partial
-            partial.replace(archive)
+    with storage_errors(archive), whole_file(archive) as partial:
+        yield partial
 
 
 def write_snapshot(directory: Path, archive: Path, usage: Usage | None = None) -> None:
